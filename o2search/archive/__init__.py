@@ -1,0 +1,1 @@
+"""GWOSC: segments, file lists, catalogs and downloads."""

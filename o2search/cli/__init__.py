@@ -1,0 +1,52 @@
+"""The ``o2search`` command. Each subcommand is a module with ``add_arguments`` and ``run``.
+
+Those modules import the library inside ``run``, so that help is instant.
+"""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from o2search import __version__
+from o2search.errors import O2SearchError
+
+COMMANDS = ("demo", "fetch", "scan", "crossmatch", "sql", "status", "simulate", "train", "evaluate")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="o2search", description="Search LIGO/Virgo O2 open data for mergers with neural networks."
+    )
+    parser.add_argument("--version", action="version", version=f"o2search {__version__}")
+    subparsers = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = importlib.import_module(f"o2search.cli.{name}")
+        subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
+        subparser.add_argument(
+            "--workdir", metavar="DIR", help="working directory (default: $O2SEARCH_WORKDIR, or o2work)"
+        )
+        module.add_arguments(subparser)
+        subparser.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    log = logging.getLogger("o2search")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        return args.run(args)
+    except BrokenPipeError:  # the reader, such as `head`, has all it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (O2SearchError, OSError) as error:
+        log.error("o2search: error: %s", error)
+        return 1
+    except KeyboardInterrupt:
+        log.error("o2search: interrupted; run the same command again to resume")
+        return 130

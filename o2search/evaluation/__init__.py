@@ -1,0 +1,1 @@
+"""False alarms and sensitivity, measured through the scan."""

@@ -1,0 +1,1 @@
+"""Training: recipes, examples, the fitting loop and thresholds."""

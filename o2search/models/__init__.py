@@ -1,0 +1,1 @@
+"""The networks, their inputs, and how they turn whitened strain into triggers."""

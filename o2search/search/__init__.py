@@ -1,0 +1,1 @@
+"""The scan: planning chunks, running them on Dask, storing the rows."""

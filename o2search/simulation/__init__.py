@@ -1,0 +1,1 @@
+"""Simulated noise, glitches and signals."""

@@ -1,0 +1,1 @@
+"""Strain files: finding, describing, reading and writing them."""

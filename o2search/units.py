@@ -1,0 +1,8 @@
+"""Constants shared by every stage."""
+
+# Strain is held as float32 times this factor: unscaled, its square underflows.
+STRAIN_SCALE = 2.0**70
+
+DAY = 86400.0
+MONTH = 30 * DAY
+YEAR = 365.25 * DAY
