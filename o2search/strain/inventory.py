@@ -1,0 +1,89 @@
+"""Find the strain in files and folders."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from o2search.errors import O2SearchError
+from o2search.strain.descriptions import DescriptionCache
+from o2search.strain.files import FileSource, UnreadableFile, blaming
+from o2search.strain.hdf5 import describe_hdf5
+from o2search.strain.source import StrainSource
+from o2search.workdir import PathLike
+
+__all__ = ["Inventory", "UnreadableFile", "find_strain"]
+
+_SUFFIXES = (".hdf5", ".h5", ".hdf")
+
+
+@dataclass
+class Inventory:
+    sources: list[StrainSource] = field(default_factory=list)
+    unreadable: list[UnreadableFile] = field(default_factory=list)
+
+
+def find_strain(paths: Sequence[PathLike], cache: Path | None) -> Inventory:
+    """Describe the given files, and the strain files anywhere under the given folders.
+
+    ``cache`` is a folder in which to remember the descriptions. A bad file is listed in
+    ``unreadable``; a path that does not exist raises `O2SearchError`.
+    """
+    roots = [Path(path).expanduser().absolute() for path in paths]
+    for root in roots:
+        if not os.path.lexists(root):
+            raise O2SearchError(f"{root}: no such file or folder")
+    inventory = Inventory()
+    descriptions = DescriptionCache(cache)
+    try:
+        for path in _files(roots, inventory.unreadable):
+            try:
+                inventory.sources += _sources(path, descriptions)
+            except UnreadableFile as error:
+                inventory.unreadable.append(error)
+    finally:
+        descriptions.save()
+    return inventory
+
+
+def _files(roots: list[Path], unreadable: list[UnreadableFile]) -> Iterator[str]:
+    """Each candidate file once, however many names or links lead to it."""
+    seen: set[str] = set()
+
+    def visit(path: str, real_path: str, is_folder: bool) -> Iterator[str]:
+        if real_path in seen:
+            return
+        seen.add(real_path)
+        if not is_folder:
+            yield path
+            return
+        try:
+            with blaming(path), os.scandir(path) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except UnreadableFile as error:
+            unreadable.append(error)
+            return
+        for entry in entries:
+            # Unlike the entry's own method, this does not raise on a link that leads to itself.
+            holds_more = os.path.isdir(entry)  # noqa: PTH112
+            if not entry.name.startswith(".") and (holds_more or entry.name.lower().endswith(_SUFFIXES)):
+                target = os.path.realpath(entry) if entry.is_symlink() else f"{real_path}/{entry.name}"
+                yield from visit(entry.path, target, holds_more)
+
+    for root in roots:
+        yield from visit(str(root), os.path.realpath(root), root.is_dir())
+
+
+def _sources(path: str, descriptions: DescriptionCache) -> list[FileSource]:
+    with blaming(path):
+        status = Path(path).stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("it is not a regular file")
+        sources = descriptions.get(path, status)
+        if sources is None:
+            sources = [source for source in describe_hdf5(path) if source.start < source.end]
+            if not sources:
+                raise ValueError("it holds less than one whole second of strain")
+            descriptions.put(path, status, sources)
+    return sources
