@@ -10,11 +10,11 @@ from igwn_segments import segment, segmentlist
 
 from o2search.strain.atomic import replacing
 from o2search.strain.files import FileSource
-from o2search.strain.hdf5 import Hdf5Source
+from o2search.strain.formats import SOURCE_TYPES
 
 # Raise the number when the same file would be described differently.
 _FILE_NAME = "strain-files-1.json"
-_FORMATS: dict[str, type[FileSource]] = {kind.__name__: kind for kind in (Hdf5Source,)}
+_FORMATS: dict[str, type[FileSource]] = {kind.__name__: kind for kind in SOURCE_TYPES}
 _SEGMENT_FIELDS = ("good", "vetoed", "injected")
 
 

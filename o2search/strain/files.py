@@ -17,7 +17,7 @@ SAMPLE_RATES = (1024, 2048, 4096, 8192, 16384)
 BULK_FILE_SECONDS = 4096
 
 # A float64 GPS time is good to 0.24 microseconds.
-_GPS_TOLERANCE = 1e-6
+GPS_TOLERANCE = 1e-6
 
 
 class UnreadableFile(O2SearchError):
@@ -67,9 +67,9 @@ class FileSource(StrainSource):
     ) -> Self:
         """The whole seconds of ``length`` samples, ``spacing`` apart from GPS ``first_time``."""
         sample_rate = _sample_rate(spacing)
-        start = math.ceil(first_time - _GPS_TOLERANCE)
+        start = math.ceil(first_time - GPS_TOLERANCE)
         offset = round((start - first_time) * sample_rate)
-        if abs(start - first_time - offset / sample_rate) > _GPS_TOLERANCE:
+        if abs(start - first_time - offset / sample_rate) > GPS_TOLERANCE:
             raise ValueError(f"it starts at GPS {first_time:.6f}, so no sample falls on a whole second")
         end = start + max(length - offset, 0) // sample_rate
         good, vetoed, injected = quality_segments(start, end, quality, injections)
@@ -101,6 +101,11 @@ class FileSource(StrainSource):
     @abstractmethod
     def _read_samples(self, first: int, out: np.ndarray) -> None:
         """Fill ``out`` with scaled strain from the series' sample number ``first`` on."""
+
+    @staticmethod
+    def _require_samples(found: int, needed: int) -> None:
+        if found < needed:
+            raise ValueError("it has become shorter since it was listed")
 
 
 def _sample_rate(spacing: float) -> int:

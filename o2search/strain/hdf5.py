@@ -26,7 +26,9 @@ class Hdf5Source(FileSource):
 
     def _read_samples(self, first: int, out: np.ndarray) -> None:
         with _open(self.name) as file:
-            read_scaled(file[self.dataset], first, out)
+            dataset = file[self.dataset]
+            self._require_samples(len(dataset), first + len(out))
+            read_scaled(dataset, first, out)
 
 
 def describe_hdf5(path: str) -> list[FileSource]:

@@ -16,8 +16,6 @@ _FAST_TYPES = (np.dtype("<f4"), np.dtype("<f8"))
 def read_scaled(dataset: h5py.Dataset, first: int, out: np.ndarray) -> None:
     """Fill ``out`` with ``dataset[first:first + len(out)]`` times ``STRAIN_SCALE``."""
     last = first + len(out)
-    if last > len(dataset):
-        raise ValueError("it has become shorter since it was listed")
     properties = dataset.id.get_create_plist()
     pipeline = tuple(properties.get_filter(index)[0] for index in range(properties.get_nfilters()))
     dtype = dataset.dtype

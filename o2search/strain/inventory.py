@@ -9,13 +9,11 @@ from pathlib import Path
 from o2search.errors import O2SearchError
 from o2search.strain.descriptions import DescriptionCache
 from o2search.strain.files import FileSource, UnreadableFile, blaming
-from o2search.strain.hdf5 import describe_hdf5
+from o2search.strain.formats import SUFFIXES, describe, is_other_text
 from o2search.strain.source import StrainSource
 from o2search.workdir import PathLike
 
 __all__ = ["Inventory", "UnreadableFile", "find_strain"]
-
-_SUFFIXES = (".hdf5", ".h5", ".hdf")
 
 
 @dataclass
@@ -35,11 +33,12 @@ def find_strain(paths: Sequence[PathLike], cache: Path | None) -> Inventory:
         if not os.path.lexists(root):
             raise O2SearchError(f"{root}: no such file or folder")
     inventory = Inventory()
+    named = {os.path.realpath(root) for root in roots}
     descriptions = DescriptionCache(cache)
     try:
-        for path in _files(roots, inventory.unreadable):
+        for path, real_path in _files(roots, inventory.unreadable):
             try:
-                inventory.sources += _sources(path, descriptions)
+                inventory.sources += _sources(path, descriptions, named=real_path in named)
             except UnreadableFile as error:
                 inventory.unreadable.append(error)
     finally:
@@ -47,16 +46,16 @@ def find_strain(paths: Sequence[PathLike], cache: Path | None) -> Inventory:
     return inventory
 
 
-def _files(roots: list[Path], unreadable: list[UnreadableFile]) -> Iterator[str]:
-    """Each candidate file once, however many names or links lead to it."""
+def _files(roots: list[Path], unreadable: list[UnreadableFile]) -> Iterator[tuple[str, str]]:
+    """The path and resolved path of each candidate file, once however many links lead to it."""
     seen: set[str] = set()
 
-    def visit(path: str, real_path: str, is_folder: bool) -> Iterator[str]:
+    def visit(path: str, real_path: str, is_folder: bool) -> Iterator[tuple[str, str]]:
         if real_path in seen:
             return
         seen.add(real_path)
         if not is_folder:
-            yield path
+            yield path, real_path
             return
         try:
             with blaming(path), os.scandir(path) as listing:
@@ -67,7 +66,7 @@ def _files(roots: list[Path], unreadable: list[UnreadableFile]) -> Iterator[str]
         for entry in entries:
             # Unlike the entry's own method, this does not raise on a link that leads to itself.
             holds_more = os.path.isdir(entry)  # noqa: PTH112
-            if not entry.name.startswith(".") and (holds_more or entry.name.lower().endswith(_SUFFIXES)):
+            if not entry.name.startswith(".") and (holds_more or entry.name.lower().endswith(SUFFIXES)):
                 target = os.path.realpath(entry) if entry.is_symlink() else f"{real_path}/{entry.name}"
                 yield from visit(entry.path, target, holds_more)
 
@@ -75,15 +74,15 @@ def _files(roots: list[Path], unreadable: list[UnreadableFile]) -> Iterator[str]
         yield from visit(str(root), os.path.realpath(root), root.is_dir())
 
 
-def _sources(path: str, descriptions: DescriptionCache) -> list[FileSource]:
+def _sources(path: str, descriptions: DescriptionCache, *, named: bool) -> list[FileSource]:
     with blaming(path):
         status = Path(path).stat()
         if not stat.S_ISREG(status.st_mode):
             raise ValueError("it is not a regular file")
         sources = descriptions.get(path, status)
         if sources is None:
-            sources = [source for source in describe_hdf5(path) if source.start < source.end]
-            if not sources:
-                raise ValueError("it holds less than one whole second of strain")
+            if not named and is_other_text(path):
+                return []
+            sources = describe(path)
             descriptions.put(path, status, sources)
     return sources
