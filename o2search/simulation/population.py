@@ -1,0 +1,121 @@
+"""Populations of binaries, and their IMRPhenomPv2 waveforms and detector responses from PyCBC."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from o2search.detectors import IFOS
+from o2search.dsp.frames import ramp
+from o2search.masses import MassRange, chirp_mass
+from o2search.simulation.waveforms import Sky, Waveforms
+from o2search.units import STRAIN_SCALE
+
+_NODES = 256
+_TOP_FREQUENCY = 1024.0
+_SOLAR_MASS_SECONDS = 4.925491e-6
+
+
+@dataclass(frozen=True)
+class Population:
+    """Isotropic binaries with isotropic spins.
+
+    A waveform is whole from ``f_lower`` Hz or from ``max_duration`` seconds before merger,
+    whichever comes later. Masses are ``uniform`` in each component, or uniform in mass ratio
+    and ``log_chirp`` mass.
+    """
+
+    mass_range: MassRange
+    f_lower: float
+    max_duration: int
+    max_spin: float
+    mass_law: Literal["uniform", "log_chirp"] = "uniform"
+
+    def draw_masses(self, rng: np.random.Generator) -> tuple[float, float]:
+        limits = self.mass_range
+        while True:
+            if self.mass_law == "uniform":
+                light, heavy = np.sort(rng.uniform(limits.min_component, limits.max_component, 2))
+            else:
+                ratio = rng.uniform(max(1 / limits.max_ratio, limits.min_component / limits.max_component), 1)
+                heavy = np.exp(rng.uniform(*np.log(limits.chirp_masses))) / chirp_mass(1, ratio)
+                light = ratio * heavy
+            if limits.contains(heavy, light):
+                return float(heavy), float(light)
+
+    def draw_parameters(self, rng: np.random.Generator) -> dict[str, float]:
+        """One binary, by the names that PyCBC's ``get_fd_waveform`` takes."""
+        mass1, mass2 = self.draw_masses(rng)
+        parameters = {"mass1": mass1, "mass2": mass2}
+        for body in "12":
+            direction = rng.standard_normal(3)
+            spin = direction / np.linalg.norm(direction) * rng.uniform(0, self.max_spin)
+            parameters |= {f"spin{body}{axis}": float(value) for axis, value in zip("xyz", spin, strict=True)}
+        return parameters | {
+            "inclination": float(np.arccos(rng.uniform(-1, 1))),
+            "coa_phase": rng.uniform(0, 2 * np.pi),
+        }
+
+    def waveforms(self, binaries: list[dict[str, float]]) -> Waveforms:
+        from pycbc.waveform import get_fd_waveform
+
+        duration = self.max_duration + 1
+        step = 1 / (2 * duration + 2)  # fine enough to unwrap the phase
+        band = np.empty((len(binaries), 2))
+        amplitude, phase = np.empty((2, len(binaries), 2, _NODES), np.float32)
+        for row, binary in enumerate(binaries):
+            mchirp = chirp_mass(binary["mass1"], binary["mass2"])
+            whole = max(self.f_lower, _frequency_before_merger(mchirp, self.max_duration))
+            onset = max(0.85 * whole, _frequency_before_merger(mchirp, self.max_duration + 0.5))
+            band[row] = onset, _TOP_FREQUENCY
+            nodes = np.geomspace(onset, _TOP_FREQUENCY, _NODES)
+            polarisations = get_fd_waveform(
+                approximant="IMRPhenomPv2",
+                delta_f=step,
+                f_lower=onset - 2 * step,
+                f_ref=whole,
+                f_final=_TOP_FREQUENCY,
+                distance=1,
+                **binary,
+            )
+            for column, series in enumerate(polarisations):
+                values = series.numpy()
+                present = np.flatnonzero(values)
+                frequencies, values = present * step, values[present]
+                size = np.interp(nodes, frequencies, np.abs(values), right=0)
+                amplitude[row, column] = STRAIN_SCALE * size * ramp(nodes, onset, whole)
+                phase[row, column] = np.interp(nodes, frequencies, np.unwrap(np.angle(values)))
+        mass1, mass2, inclination = (
+            np.array([binary[name] for binary in binaries]) for name in ("mass1", "mass2", "inclination")
+        )
+        return Waveforms(mass1, mass2, inclination, np.full(len(binaries), duration), band, amplitude, phase)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Waveforms:
+        return self.waveforms([self.draw_parameters(rng) for _ in range(count)])
+
+
+def _frequency_before_merger(mchirp: float, seconds: float) -> float:
+    return (5 / 256 / seconds) ** (3 / 8) * (mchirp * _SOLAR_MASS_SECONDS) ** (-5 / 8) / np.pi
+
+
+def draw_sky(rng: np.random.Generator, count: int) -> Sky:
+    """Isotropic directions and polarisation angles."""
+    import lal
+
+    longitude, polarisation = rng.uniform(0, 2 * np.pi, (2, count))
+    declination = np.arcsin(rng.uniform(-1, 1, count))
+    towards = np.stack(
+        [
+            np.cos(declination) * np.cos(longitude),
+            np.cos(declination) * np.sin(longitude),
+            np.sin(declination),
+        ]
+    )
+    # LAL itself, not PyCBC's Detector: that asks astropy for sidereal time, which may download tables.
+    sites = [lal.cached_detector_by_prefix[ifo] for ifo in IFOS]
+    antenna = [
+        [lal.ComputeDetAMResponse(site.response, *angles, 0.0) for site in sites]
+        for angles in zip(longitude, declination, polarisation, strict=True)
+    ]
+    delay = -(np.array([site.location for site in sites]) @ towards).T / lal.C_SI
+    return Sky(longitude, declination, polarisation, np.array(antenna, np.float32).reshape(-1, 3, 2), delay)
