@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -48,9 +49,14 @@ def describe_hdf5(path: str) -> list[FileSource]:
 
 
 def _open(path: str) -> h5py.File:
+    # HDF5's own messages do not tell a missing or forbidden file from a damaged one.
+    Path(path).open("rb").close()
     # Network file systems may refuse locks. With its default driver, HDF5 would in turn refuse to
     # open a file unlocked that this process already has open with a lock.
-    return h5py.File(path, "r", driver="stdio", locking=False)
+    try:
+        return h5py.File(path, "r", driver="stdio", locking=False)
+    except OSError as error:
+        raise ValueError("it is truncated or its HDF5 header is corrupt; download it again") from error
 
 
 def _gwosc_source(path: str, file: h5py.File) -> Hdf5Source:

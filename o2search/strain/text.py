@@ -42,6 +42,8 @@ def describe_text(path: str) -> list[FileSource]:
             raise ValueError(f"its header lacks a line like {example!r}")
         fields += match.groups()
     ifo, (sample_rate, start, duration) = fields[0].upper(), map(float, fields[1:])
+    if not sample_rate:
+        raise ValueError("its header gives 0 samples per second")
     expected = round(sample_rate * duration)
     source = TextSource.of_series(path, ifo, start, 1 / sample_rate, expected)
     # One missing line would shift every later sample in time, so no part is trusted before all is counted.
