@@ -41,6 +41,11 @@ class ArchiveFile:
     def span(self) -> segment:
         return segment(self.start, self.end)
 
+    @property
+    def is_bulk(self) -> bool:
+        """Bulk files lie on a fixed grid; an event's own files are centred on it."""
+        return bulk_grid_span(self.start, self.end) == (self.start, self.end)
+
 
 def bulk_grid_span(start: float, end: float) -> tuple[int, int]:
     """The span widened to the edges of the bulk files that it overlaps."""
@@ -77,7 +82,8 @@ def segments(flag: str, start: float, end: float, workdir: Workdir) -> segmentli
 
     # Time outside the published runs is never cached as empty, since it may be released later.
     published = segmentlist(runs(workdir).values()).coalesce() & segmentlist([segment(start, end)])
-    rows = [row for span in published for row in cached_rows(workdir, f"segments-{flag}", *span, ask)]
+    key = f"segments-{flag}"
+    rows = [row for first, last in published for row in cached_rows(workdir, key, first, last, ask)]
     return segmentlist(segment(*row) for row in rows).coalesce() & published
 
 
@@ -86,9 +92,14 @@ def bulk_files(ifo: str, start: float, end: float, workdir: Workdir) -> list[Arc
     files: dict[int, ArchiveFile] = {}
     for run, run_span in runs(workdir).items():
         first, last = max(start, run_span[0]), min(end, run_span[1])
-        if first < last:
-            for file in _run_files(run, ifo, *bulk_grid_span(first, last), workdir):
-                files.setdefault(file.start, file)
+        if first >= last:
+            continue
+        try:
+            files |= {
+                file.start: file for file in _run_files(run, ifo, *bulk_grid_span(first, last), workdir)
+            }
+        except NotOnServerError as error:  # runs can overlap, and another may have the files
+            log.warning("Skipping a run: %s", error)
     return [files[file_start] for file_start in sorted(files)]
 
 
