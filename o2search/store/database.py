@@ -1,0 +1,136 @@
+"""Opening the database, and taking turns to write to it."""
+
+import json
+import logging
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, NullPool, Table, create_engine, event, inspect
+from sqlalchemy.engine import ExceptionContext
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_fixed
+
+from o2search.errors import O2SearchError
+from o2search.store.schema import REVISION
+from o2search.store.urls import database_url, describe, hide_passwords
+from o2search.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+LOCK_PATIENCE = 3600.0  # seconds
+# SQLite's own wait is deaf to Ctrl-C, so it is kept short and repeated.
+BUSY_TIMEOUT = 1.0
+ADVISORY_LOCK = int.from_bytes(b"o2search")
+
+
+class MissingDatabase(O2SearchError):
+    """Nothing has been stored here yet."""
+
+
+def open_database(workdir: Workdir, url: str | None = None, *, create: bool = True) -> Engine:
+    """The database at ``url``, else the working directory's, with an up-to-date schema.
+
+    The engine needs no closing, and reports every database fault as `O2SearchError`.
+    """
+    location = database_url(workdir, url)
+    missing = MissingDatabase(f"there is no database at {describe(location)}; `o2search scan` makes one")
+    if location.get_backend_name() == "sqlite":
+        path = Path(str(location.database))
+        if create:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        elif not path.exists():
+            raise missing
+        if path.is_file() and path.stat().st_size == 1:  # SQLite would take it for empty, and overwrite it
+            raise O2SearchError(f"database {path}: file is not a database")
+    engine = make_engine(location)
+    with engine.connect() as connection:
+        revision = _stored_revision(connection)
+    if revision is None and not create:
+        raise missing
+    if revision != REVISION:
+        from o2search.store.migrate import upgrade
+
+        with writing(engine) as connection:
+            # Read again: another process may have done the work while this one waited.
+            upgrade(connection, _stored_revision(connection))
+    return engine
+
+
+@contextmanager
+def writing(engine: Engine) -> Iterator[Connection]:
+    """A transaction that holds the write lock from its start, so what it reads stays true."""
+    with engine.connect().execution_options(exclusive=True) as connection, connection.begin():
+        if engine.dialect.name == "postgresql":
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({ADVISORY_LOCK})")
+        yield connection
+
+
+def add_row(connection: Connection, table: Table, values: dict[str, Any]) -> int:
+    """Insert one row and return its id."""
+    key = connection.execute(table.insert().values(values)).inserted_primary_key
+    assert key is not None
+    return key[0]
+
+
+def make_engine(url: URL) -> Engine:
+    """An engine for ``url`` that leaves the schema as it finds it."""
+    options: dict[str, Any] = {"json_serializer": lambda value: json.dumps(hide_passwords(value))}
+    if url.get_backend_name() == "sqlite":
+        arguments = {"timeout": BUSY_TIMEOUT, "isolation_level": None}
+        engine = create_engine(url, poolclass=NullPool, connect_args=arguments, **options)
+        event.listen(engine, "begin", _begin_sqlite)
+    else:
+        try:
+            engine = create_engine(url, pool_pre_ping=True, **options)
+        except ImportError:
+            raise O2SearchError("PostgreSQL needs its driver: pip install 'psycopg[binary]'") from None
+    event.listen(engine, "handle_error", lambda context: _report(context, url))
+    return engine
+
+
+def _stored_revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    """Take at once the strongest lock that the transaction needs, so that only this step can be busy."""
+    driver = connection.connection.driver_connection
+    assert driver is not None
+    name = describe(connection.engine.url)
+    exclusive = connection.get_execution_options().get("exclusive")
+
+    def begin() -> None:
+        driver.rollback()
+        driver.execute("PRAGMA foreign_keys = ON")
+        driver.execute("BEGIN EXCLUSIVE" if exclusive else "BEGIN")
+        driver.execute("SELECT count(*) FROM sqlite_master").fetchall()
+
+    def announce(state: RetryCallState) -> None:
+        if state.attempt_number == 3:
+            log.warning("waiting for another program to release %s", name)
+
+    retry = Retrying(
+        retry=retry_if_exception(_is_busy),
+        stop=stop_after_delay(LOCK_PATIENCE),
+        wait=wait_fixed(0.01),
+        before_sleep=announce,
+        reraise=True,
+    )
+    try:
+        retry(begin)
+    except sqlite3.Error as error:
+        raise O2SearchError(f"database {name}: {error}") from error
+
+
+def _is_busy(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
+def _report(context: ExceptionContext, url: URL) -> None:
+    if context.sqlalchemy_exception is not None and not context.is_pre_ping:
+        cause = str(context.original_exception).strip().partition("\n")[0]
+        raise O2SearchError(f"database {describe(url)}: {hide_passwords(cause)}")
