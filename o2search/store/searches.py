@@ -1,5 +1,6 @@
 """Between `Search` records and the rows of ``searches``."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, fields
 
 from sqlalchemy import Connection, select
@@ -38,3 +39,10 @@ def stored_searches(connection: Connection) -> dict[int, Search]:
         mass_range = MassRange(**{field.name: values.pop(field.name) for field in fields(MassRange)})
         found[search_id] = Search(mass_range=mass_range, **values)
     return found
+
+
+def model_label(search: Search, among: Iterable[Search]) -> str:
+    """The model's name, with the start of its hash where another search differs only in weights."""
+    kind = (search.model, search.mass, search.pair)
+    hashes = {other.model_hash for other in among if (other.model, other.mass, other.pair) == kind}
+    return f"{search.model}@{search.model_hash[:8]}" if len(hashes) > 1 else search.model
