@@ -6,35 +6,39 @@ from alembic import op
 revision = "0001"
 down_revision = None
 
-# A trigger stands for a signal unless a better one lies within a second of it. Bounding the join by
-# the longest slid span makes it an index lookup. Nothing here needs a SQLite newer than 3.15.
+# A trigger stands for a signal unless a better one lies within a second of it. Counting subqueries are
+# index lookups in both engines, where PostgreSQL plans the equivalent joins as quadratic loops.
 CANDIDATES = """
 CREATE VIEW candidates AS
 SELECT
-    t.id AS trigger_id, t.gps, t.pair, t.mass, t.model, t.score,
-    t.far_per_year * count(s.gps_start) AS far_per_year,
-    t.ifar_years / nullif(count(s.gps_start), 0) AS ifar_years,
-    t.far_is_bound,
-    count(s.gps_start) AS trials,
-    (
-        SELECT count(DISTINCT o.search_id) FROM triggers o
-        WHERE o.gps BETWEEN t.gps - 1 AND t.gps + 1 AND NOT (o.vetoed OR o.forced)
-    ) AS searches_fired,
-    t.mchirp, t.snr_h1, t.snr_l1, t.snr_v1, t.in_training
-FROM triggers t
-LEFT JOIN slid s
-    ON s.gps_start BETWEEN t.gps - (SELECT max(gps_end - gps_start) FROM slid) AND t.gps
-    AND s.gps_end > t.gps
-WHERE NOT (t.vetoed OR t.hardware_injection OR t.forced) AND (
-    SELECT count(*) FROM triggers o
-    WHERE o.gps BETWEEN t.gps - 1 AND t.gps + 1 AND (
-        o.hardware_injection
-        OR NOT (o.vetoed OR o.forced)
-        AND (coalesce(o.far_per_year, 1e300), o.model, -o.score, o.mass, o.pair, o.gps, o.id)
-            < (coalesce(t.far_per_year, 1e300), t.model, -t.score, t.mass, t.pair, t.gps, t.id)
+    id AS trigger_id, gps, pair, mass, model, score,
+    far_per_year * trials AS far_per_year,
+    ifar_years / nullif(trials, 0) AS ifar_years,
+    far_is_bound, trials, searches_fired, mchirp, snr_h1, snr_l1, snr_v1, in_training
+FROM (
+    SELECT
+        t.id, t.gps, t.pair, t.mass, t.model, t.score, t.far_per_year, t.ifar_years, t.far_is_bound,
+        t.mchirp, t.snr_h1, t.snr_l1, t.snr_v1, t.in_training,
+        (
+            SELECT count(*) FROM slid s
+            WHERE s.gps_start BETWEEN t.gps - (SELECT max(gps_end - gps_start) FROM slid) AND t.gps
+                AND s.gps_end > t.gps
+        ) AS trials,
+        (
+            SELECT count(DISTINCT o.search_id) FROM triggers o
+            WHERE o.gps BETWEEN t.gps - 1 AND t.gps + 1 AND NOT (o.vetoed OR o.forced)
+        ) AS searches_fired
+    FROM triggers t
+    WHERE NOT (t.vetoed OR t.hardware_injection OR t.forced) AND 0 = (
+        SELECT count(*) FROM triggers o
+        WHERE o.gps BETWEEN t.gps - 1 AND t.gps + 1 AND (
+            o.hardware_injection
+            OR NOT (o.vetoed OR o.forced)
+            AND (coalesce(o.far_per_year, 1e300), o.model, -o.score, o.mass, o.pair, o.gps, o.id)
+                < (coalesce(t.far_per_year, 1e300), t.model, -t.score, t.mass, t.pair, t.gps, t.id)
+        )
     )
-) = 0
-GROUP BY t.gps, t.id
+) AS best
 """
 
 
