@@ -12,6 +12,7 @@ from itertools import chain, islice
 from typing import Any
 
 from o2search.errors import O2SearchError
+from o2search.units import DAY, YEAR
 
 Rows = Iterable[Sequence[Any]]
 
@@ -40,6 +41,14 @@ def print_table(columns: Sequence[str], rows: Rows, format: str = "table") -> No
     if format not in printers:
         raise O2SearchError(f"{format!r} is not an output format; use {', '.join(FORMATS)}")
     printers[format](columns, ([_plain(value) for value in row] for row in rows))
+
+
+def format_duration(seconds: float) -> str:
+    """A duration in a unit that suits it, such as ``24 s`` or ``118.3 d``."""
+    for unit, length in (("yr", YEAR), ("d", DAY), ("h", 3600)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{seconds:.0f} s"
 
 
 def _plain(value: Any) -> Any:

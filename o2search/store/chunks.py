@@ -1,6 +1,6 @@
 """Adding one search's rows from a chunk, less whatever the database holds already."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from igwn_segments import segment, segmentlist
@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Table, select
 from o2search.records import Analysed, ChunkRows, Marked, Slid, Trigger
 from o2search.significance import block_at, blocks_over
 from o2search.store import schema
+from o2search.store.coverage import Source, files_over
 from o2search.store.searches import find_or_add_search
 from o2search.store.spans import overlapping, span_of, time_of
 
@@ -26,7 +27,7 @@ class ChunkInsert:
         self._rows = rows
         self._search_id = find_or_add_search(connection, rows.search)
 
-    def run(self, files_over: Callable[[segment], list[str]]) -> None:
+    def run(self, sources: Sequence[Source]) -> None:
         rows = self._rows
         analysed = self._not_stored(schema.analysed, rows.analysed)
         slid = self._not_stored(schema.slid, rows.slid)
@@ -40,7 +41,7 @@ class ChunkInsert:
         self._add_vetoes(rows.vetoes)
         self._unskip(analysed_time)
         for span in rows.skipped:
-            self._add_skipped(span, files_over)
+            self._add_skipped(span, sources)
         self._mark_stale(
             {block for span in slid for block in blocks_over(span.start, span.end)}
             | {block_at(trigger.gps) for trigger in added}
@@ -93,14 +94,13 @@ class ChunkInsert:
             time -= time_of(self._overlapping(schema.vetoes, time, schema.vetoes.c.reason == reason))
             self._insert(schema.vetoes, [_bounds(span) | {"reason": reason} for span in time])
 
-    def _add_skipped(self, skipped: Marked, files_over: Callable[[segment], list[str]]) -> None:
+    def _add_skipped(self, skipped: Marked, sources: Sequence[Source]) -> None:
         time = _time_of([skipped])
         self._unskip(time)
         time -= time_of(self._overlapping(schema.analysed, time))
-        self._insert(
-            schema.skipped,
-            [_bounds(span) | {"reason": skipped.reason, "sources": files_over(span)} for span in time],
-        )
+        for span in time:
+            cause = {"reason": skipped.reason, "sources": files_over(sources, span)}
+            self._insert(schema.skipped, [_bounds(span) | cause])
 
     def _unskip(self, time: segmentlist) -> None:
         table = schema.skipped

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from pathlib import Path
 from types import TracebackType
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
-from igwn_segments import segment, segmentlist
+from igwn_segments import segmentlist
 from sqlalchemy import Engine, Table
 
 from o2search import __version__
@@ -14,18 +13,9 @@ from o2search.errors import O2SearchError
 from o2search.records import ChunkRows, Search
 from o2search.store import schema
 from o2search.store.chunks import ChunkInsert
+from o2search.store.coverage import Source, settled_time
 from o2search.store.database import add_row, writing
 from o2search.store.searches import find_search
-from o2search.store.spans import ALL_TIME, overlapping, span_of, time_of
-
-
-class Source(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def start(self) -> float: ...
-    @property
-    def end(self) -> float: ...
 
 
 class ScanWriter:
@@ -60,26 +50,18 @@ class ScanWriter:
 
     def searched(self, search: Search) -> segmentlist:
         """Time that needs no further scan: analysed or skipped."""
-        return self._done(schema.analysed, search)
+        return self._settled(schema.analysed, search)
 
     def slid(self, search: Search) -> segmentlist:
         """Time that needs no further slides: slid or skipped."""
-        return self._done(schema.slid, search)
+        return self._settled(schema.slid, search)
 
     def write(self, rows: list[ChunkRows]) -> None:
         """Store a chunk's results in one transaction, leaving out whatever is stored already."""
         with writing(self._engine) as connection:
             for search_rows in rows:
-                ChunkInsert(connection, self.scan_id, search_rows).run(self._files_over)
+                ChunkInsert(connection, self.scan_id, search_rows).run(self._sources)
 
-    def _done(self, table: Table, search: Search) -> segmentlist:
+    def _settled(self, table: Table, search: Search) -> segmentlist:
         with self._engine.connect() as connection:
-            search_id = find_search(connection, search)
-            done = overlapping(connection, table, search_id, ALL_TIME)
-            skipped = overlapping(connection, schema.skipped, search_id, ALL_TIME)
-        still_skipped = [row for row in skipped if set(self._files_over(span_of(row))) <= set(row.sources)]
-        return time_of([*done, *still_skipped])
-
-    def _files_over(self, span: segment) -> list[str]:
-        paths = {Path(one.name) for one in self._sources if one.start < span[1] and span[0] < one.end}
-        return sorted(f"{p.name} ({p.stat().st_size} bytes)" if p.is_file() else p.name for p in paths)
+            return settled_time(connection, table, find_search(connection, search), self._sources)
