@@ -104,11 +104,11 @@ class Whitener:
         white.reshape(len(drift), -1)[:] /= drift[:, None]
         return Whitened(white, self._start, self._rate, self.responses, sorted(gates))
 
-    def _response_at(self, gps: int) -> np.ndarray:
+    def response_at(self, gps: int) -> np.ndarray:
         return self.responses[block_of(max(gps, self._start))]
 
     def _filter(self, strain: np.ndarray) -> np.ndarray:
-        white = apply_filter(strain, self._start, self._rate, self._response_at)
+        white = apply_filter(strain, self._start, self._rate, self.response_at)
         _fade_ends(white, self._rate, 1.5 * _TAPER, 2 * _TAPER)
         return white
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from o2search.detectors import IFOS
 from o2search.errors import O2SearchError
-from o2search.masses import PAPER_RANGES, chirp_mass
+from o2search.masses import PAPER_RANGES
 from o2search.simulation.noise import add_at
 from o2search.simulation.population import Population, draw_sky
 from o2search.simulation.waveforms import Rows, Sky, Waveforms, arrivals
@@ -57,7 +57,7 @@ class Injections(Rows):
             "gps": self.gps,
             "mass1": waveforms.mass1,
             "mass2": waveforms.mass2,
-            "mchirp": chirp_mass(waveforms.mass1, waveforms.mass2),
+            "mchirp": waveforms.mchirp,
             **dict(zip(spin_names, self.spins.T, strict=True)),
             "distance_mpc": self.distance,
             "inclination": waveforms.inclination,

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.fft
 
 from o2search.detectors import IFOS
+from o2search.masses import chirp_mass
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Waveforms(Rows):
     band: np.ndarray  # (waveform, 2): the first and last of its frequencies
     amplitude: np.ndarray  # (waveform, polarisation, frequency)
     phase: np.ndarray
+
+    @property
+    def mchirp(self) -> np.ndarray:
+        return chirp_mass(self.mass1, self.mass2)
 
     def polarisations(self, row: int, frequencies: np.ndarray) -> np.ndarray:
         """Plus and cross at the given frequencies, shaped (2, frequency)."""

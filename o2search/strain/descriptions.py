@@ -8,7 +8,7 @@ from typing import Any
 
 from igwn_segments import segment, segmentlist
 
-from o2search.strain.atomic import replacing
+from o2search.atomic import replacing
 from o2search.strain.files import FileSource
 from o2search.strain.formats import SOURCE_TYPES
 

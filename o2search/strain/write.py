@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 from igwn_segments import segmentlist
 
-from o2search.strain.atomic import replacing
+from o2search.atomic import replacing
 from o2search.strain.hdf5 import INJECTION_PREFIX, QUALITY_PREFIX, STRAIN
 from o2search.strain.masks import DQ_BITS, INJECTION_BITS, seconds_touched
 from o2search.workdir import PathLike

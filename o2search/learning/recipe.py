@@ -1,0 +1,123 @@
+"""Recipes: TOML files that say how one model is trained."""
+
+import tomllib
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+from o2search.errors import O2SearchError
+from o2search.masses import MassRange
+from o2search.simulation.population import Population
+from o2search.simulation.scenes import Loudness
+
+RECIPES = Path(str(files("o2search.training")))
+SHARD = 128  # examples made by one task, from one seed
+
+
+@dataclass(frozen=True)
+class NoisePlan:
+    source: Literal["simulated", "fetched"]
+    glitch_rate: float = 0.0  # of simulated glitches, as a multiple of O2's
+    real_share: float = 0.0  # of simulated scenes, replaced by the real noise given to `train`
+    split: tuple[float, float, float] = (0.63, 0.07, 0.30)  # of fetched time: training, validation, test
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    examples: int  # in an epoch
+    epochs: int  # a checkpoint follows each
+    fresh: bool  # whether each epoch has new examples
+    passes: int  # over each round of examples, while it is in memory
+    batch_size: int
+    learning_rate: float
+    cosine_decay: bool
+    negative_weight: float
+    validation_examples: int
+
+
+@dataclass(frozen=True)
+class FinishPlan:
+    threshold_seconds: int  # of held-out noise, before any slides
+    test_examples: int = 0
+    refine_scenes: int = 0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: str
+    mass: str
+    seed: int
+    waveforms: int
+    settings: dict[str, Any]
+    population: Population
+    loudness: Loudness
+    noise: NoisePlan
+    fit: FitPlan
+    finish: FinishPlan
+
+    def scaled(self, factor: float) -> "Recipe":
+        """The same recipe with ``factor`` times the data in each stage."""
+
+        def scale(count: int, least: int) -> int:
+            return max(round(count * factor), least) if count else 0
+
+        fit, finish = self.fit, self.finish
+        return replace(
+            self,
+            waveforms=min(scale(self.waveforms, 50), self.waveforms),
+            fit=replace(
+                fit,
+                examples=scale(fit.examples, fit.batch_size),
+                validation_examples=scale(fit.validation_examples, fit.batch_size),
+            ),
+            finish=FinishPlan(
+                scale(finish.threshold_seconds, 1),
+                scale(finish.test_examples, 1),
+                scale(finish.refine_scenes, 2),
+            ),
+        )
+
+
+def recipe_path(name: str) -> Path:
+    for path in (Path(name), RECIPES / name, RECIPES / f"{name}.toml"):
+        if path.is_file():
+            return path
+    known = ", ".join(sorted(path.stem for path in RECIPES.glob("*.toml")))
+    raise O2SearchError(f"there is no recipe {name!r}; give a file, or one of {known}")
+
+
+def read_recipe(path: Path, *, fine_tuning: bool = False) -> Recipe:
+    """With ``fine_tuning``, the file's table of that name overrides its ``fit`` table."""
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+        population = table.pop("population")
+        masses = MassRange(**population.pop("masses"))
+        tuning = table.pop("fine_tuning", {})
+        recipe = Recipe(
+            population=Population(masses, **population),
+            loudness=Loudness(**table.pop("loudness")),
+            noise=NoisePlan(**table.pop("noise")),
+            fit=FitPlan(**table.pop("fit") | (tuning if fine_tuning else {})),
+            finish=FinishPlan(**table.pop("finish")),
+            **table,
+        )
+        _check(recipe)
+    except KeyError as error:
+        raise O2SearchError(f"the recipe {path} lacks {error}") from error
+    except (TypeError, ValueError) as error:
+        raise O2SearchError(f"the recipe {path} is not valid: {error}") from error
+    return recipe
+
+
+def _check(recipe: Recipe) -> None:
+    if recipe.noise.source not in ("simulated", "fetched"):
+        raise ValueError(f"the noise source is simulated or fetched, not {recipe.noise.source!r}")
+    counts = {key: getattr(recipe.fit, key) for key in ("examples", "epochs", "passes", "batch_size")}
+    counts |= {"validation_examples": recipe.fit.validation_examples, "waveforms": recipe.waveforms}
+    for key, count in (counts | {"threshold_seconds": recipe.finish.threshold_seconds}).items():
+        if not isinstance(count, int) or count < 1:
+            raise ValueError(f"{key} must be a whole number from 1 up, not {count!r}")
+    lightest, heaviest = recipe.population.mass_range.chirp_masses
+    if not 0 < lightest < heaviest or recipe.population.mass_range.max_ratio <= 1:
+        raise ValueError("its mass range is empty")

@@ -1,0 +1,105 @@
+"""Makes the scenes and examples of one training run, each from its own seed."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from o2search.dsp.conditioning import BLOCK, EDGE_LOSS
+from o2search.learning.library import REAL_SCENE, Library, read_library
+from o2search.learning.recipe import SHARD, Recipe
+from o2search.models.base import Model
+from o2search.simulation.glitches import TRAINING_FAMILIES, GlitchMix
+from o2search.simulation.noise import Noise
+from o2search.simulation.scenes import SCENE_START, Backdrop, Scene, Signals, make_scene
+from o2search.simulation.spectra import TRAINING_SPECTRA, Spectrum, o2_spectra
+
+if TYPE_CHECKING:
+    from o2search.learning.real_noise import FetchedNoise
+
+Examples = tuple[tuple[np.ndarray, ...], np.ndarray]
+
+# Short scenes teach the scatter of a spectrum measured on an event file.
+_DURATIONS, _DURATION_ODDS = (32, 64, 128, BLOCK), (0.15, 0.1, 0.1, 0.65)
+_QUIETER = 0.7  # glitches below Gravity Spy's SNR of 7.5 are the ones most like weak signals
+
+
+class Purpose(IntEnum):
+    """Each purpose has its own seeds and, in fetched strain, lies in one part of the split."""
+
+    FIT = 1
+    VALIDATE = 2
+    REFINE = 3
+    THRESHOLD = 4
+    TEST = 5
+
+
+@dataclass
+class Studio:
+    recipe: Recipe
+    library_path: Path
+    recorded: "FetchedNoise | None"  # fetched strain, for recipes that train on it
+
+    @cached_property
+    def library(self) -> Library:
+        return read_library(self.library_path, self.recipe)
+
+    def scene(self, model: Model, purpose: Purpose, index: int, with_signals: bool) -> Scene:
+        rng = np.random.default_rng([self.recipe.seed, purpose, index, with_signals, *model.pair.encode()])
+        if self.recorded:
+            backdrops = {ifo: self.recorded.backdrop(ifo, purpose, index) for ifo in model.ifos}
+        else:
+            backdrops = self._simulated(rng, model, purpose)
+        # The threshold is for O2's own glitches; the ranker expects a few times more, as not all are counted.
+        rate = {Purpose.THRESHOLD: 1.0, Purpose.REFINE: 4.0}.get(purpose, self.recipe.noise.glitch_rate)
+        mix = GlitchMix(TRAINING_FAMILIES, rate, 1.0 if purpose is Purpose.THRESHOLD else _QUIETER)
+        signals = Signals(self.library.waveforms, self.library.sky, self.recipe.loudness)
+        return make_scene(
+            rng, backdrops, model.sample_rate, model.layout, mix, signals if with_signals else None
+        )
+
+    def _simulated(self, rng: np.random.Generator, model: Model, purpose: Purpose) -> dict[str, Backdrop]:
+        learning = purpose <= Purpose.REFINE
+        real = learning and bool(self.library.real_noise) and rng.uniform() < self.recipe.noise.real_share
+        duration = (
+            REAL_SCENE if real else int(rng.choice(_DURATIONS, p=_DURATION_ODDS)) if learning else BLOCK
+        )
+        rate, backdrops = model.sample_rate, {}
+        for ifo in model.ifos:
+            spectra = o2_spectra(TRAINING_SPECTRA, ifo)
+            spectrum = spectra[rng.integers(len(spectra))]
+            spectrum = spectrum.varied(rng) if learning else spectrum
+            strain = self._real(rng, ifo, rate) if real else None
+            backdrops[ifo] = Backdrop(
+                _coloured(rng, ifo, spectrum, duration, rate) if strain is None else strain, rate, spectrum
+            )
+        return backdrops
+
+    def _real(self, rng: np.random.Generator, ifo: str, sample_rate: int) -> np.ndarray | None:
+        """The two LIGO detectors are alike enough to lend each other noise."""
+        pieces = [piece.strain for piece in self.library.real_noise if (piece.ifo == "V1") == (ifo == "V1")]
+        if not pieces:
+            return None
+        lengths = np.array([len(piece) for piece in pieces])
+        strain, length = pieces[rng.choice(len(pieces), p=lengths / lengths.sum())], REAL_SCENE * sample_rate
+        first = rng.integers(len(strain) - length + 1)
+        return strain[first : first + length] * np.float32(rng.choice([-1, 1]))
+
+    def shard(self, model: Model, purpose: Purpose, number: int) -> Examples:
+        """``SHARD`` examples. In fetched strain, consecutive shards take consecutive scenes."""
+        per_scene = (BLOCK - 2 * EDGE_LOSS) // model.layout.slot
+        index = number * (-(-SHARD // per_scene) if self.recorded else SHARD)
+        parts: list[Examples] = []
+        while sum(len(targets) for _, targets in parts) < SHARD:
+            parts.append(model.examples(self.scene(model, purpose, index + len(parts), True)))
+        inputs = zip(*(inputs for inputs, _ in parts), strict=True)
+        targets = np.concatenate([targets for _, targets in parts])
+        return tuple(np.concatenate(columns)[:SHARD] for columns in inputs), targets[:SHARD]
+
+
+def _coloured(rng: np.random.Generator, ifo: str, spectrum: Spectrum, duration: int, rate: int) -> np.ndarray:
+    noise = Noise(ifo, int(rng.integers(2**62)), spectrum, GlitchMix(families=()))
+    return noise.strain(SCENE_START, SCENE_START + duration, rate)

@@ -1,0 +1,47 @@
+"""Sets a model's thresholds from its false alarms on held-out noise."""
+
+import logging
+
+import numpy as np
+
+from o2search.dsp.conditioning import BLOCK, EDGE_LOSS
+from o2search.learning.crew import Crew
+from o2search.learning.studio import Purpose
+from o2search.models.base import Model
+from o2search.simulation.scenes import Scene
+from o2search.units import DAY
+
+log = logging.getLogger(__name__)
+
+DEFAULT_PER_DAY = 25
+
+
+def _false_alarms(model: Model, scene: Scene) -> tuple[np.ndarray, float]:
+    streams = [model.prepare(white, white.start, white.end) for white in scene.whitened]
+    slides = model.slides(scene.start, scene.end, model.default_slides) if model.default_slides else None
+    peaks = model.peaks(streams, (scene.start, scene.end), -np.inf, slides)
+    return peaks.score, (scene.end - scene.start) * (len(slides.shifts) if slides else 1)
+
+
+def set_thresholds(model: Model, crew: Crew, seconds: int, most_scenes: int | None) -> None:
+    scenes = -(-seconds // (BLOCK - 2 * EDGE_LOSS))
+    scenes = min(scenes, most_scenes or scenes)
+    found, times = zip(*crew.over_scenes(model, Purpose.THRESHOLD, _false_alarms, scenes, False), strict=True)
+    scores, days = np.sort(np.concatenate(found))[::-1], sum(times) / DAY
+    if not len(scores):
+        scores = np.zeros(1)
+
+    def threshold(per_day: float) -> float:
+        """Between the last false alarm that the rate allows and the next."""
+        return round(float(np.interp(per_day * days - 0.5, np.arange(len(scores)), scores)), 4)
+
+    model.stored.card["thresholds"] = {"default": threshold(DEFAULT_PER_DAY), "one_per_day": threshold(1)}
+    above = int(np.sum(scores >= threshold(DEFAULT_PER_DAY)))
+    model.stored.card["performance"] = {
+        "false_alarms_per_day": round(above / days, 2),
+        "false_alarms_counted": above,
+        "held_out_days": round(days, 3),
+        "held_out_days_unslid": round(scenes * (BLOCK - 2 * EDGE_LOSS) / DAY, 3),
+    }
+    if DEFAULT_PER_DAY * days < 10:
+        log.warning("only %.2g days of held-out noise set the threshold, so its rate is rough", days)

@@ -1,0 +1,79 @@
+"""How well two detectors agree on template, arrival time and phase around a candidate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+
+from o2search.dsp.filterbank import SNR_RATE, squash
+from o2search.simulation.waveforms import Rows
+
+HALF_WINDOW = 28  # samples searched either side of a candidate: 44 ms
+_SHARPEST = 30.0  # energy above which weights are tempered, as a coarse bank cannot fit loud signals
+
+
+def longest_lag(light_travel_time: float) -> int:
+    """In samples, with room for timing error."""
+    return int(light_travel_time * SNR_RATE) + 3
+
+
+@dataclass(frozen=True)
+class Coherence(Rows):
+    features: np.ndarray  # (candidate, feature)
+    template: np.ndarray  # (candidate, template): posterior probability
+    sample: np.ndarray  # (candidate,): of the peak in the louder detector, from the candidate's centre
+    snr: np.ndarray  # (candidate, detector), with the likeliest template
+
+
+def coherence(first: np.ndarray, second: np.ndarray, centres: np.ndarray, lag: int) -> Coherence:
+    """Compare two detectors' complex series, shaped (template, sample), at (candidate, detector) samples.
+
+    Each template, time and lag is weighted by its likelihood in Gaussian noise. For each lag the
+    features are the total weight, and the first two harmonics of the phase difference. The prior
+    on time and phase is linear in these, so a small network can learn it for any pair.
+    """
+    a = _snippets(first, centres[:, 0], HALF_WINDOW)
+    b = _snippets(second, centres[:, 1], HALF_WINDOW + lag)
+    sizes = [np.abs(a) + np.float32(1e-6), np.abs(b) + np.float32(1e-6)]
+    energies = [size * size for size in sizes]
+    peaks = np.stack([energy.max(axis=(1, 2)) for energy in energies], axis=1)
+    temper = np.minimum(1, _SHARPEST / peaks.max(axis=1))[:, None, None]
+    weight_a, weight_b = (np.exp(temper * (e - peaks[:, i, None, None])) for i, e in enumerate(energies))
+
+    # The weight that each template and time of the first detector finds within reach in the second.
+    offsets = np.arange(b.shape[-1])[:, None] - np.arange(a.shape[-1])
+    in_reach = ((offsets >= 0) & (offsets <= 2 * lag)).astype(np.float32)
+    joint = weight_a * (weight_b.reshape(-1, b.shape[-1]) @ in_reach).reshape(a.shape)
+    template = joint.sum(axis=2)
+    total = template.sum(axis=1, keepdims=True)
+    template /= total
+
+    turn_a, turn_b = a * (1 / sizes[0]), b.conj() * (1 / sizes[1])
+    once_a, once_b = weight_a * turn_a, weight_b * turn_b
+    by_lag = [
+        _by_lag(weight_a, weight_b),
+        _by_lag(once_a, once_b).view(np.float32),
+        _by_lag(once_a * turn_a, once_b * turn_b).view(np.float32),
+    ]
+    evidence = np.maximum(peaks.sum(axis=1, keepdims=True) + np.log(total) / temper[:, 0], 0)
+    levels = squash(np.concatenate([peaks, evidence], axis=1)) - 5
+    features = np.concatenate([levels, 3 * template, *(3 * part / total for part in by_lag)], axis=1)
+
+    rows, best = np.arange(len(a)), template.argmax(axis=1)
+    at_best = [sizes[0][rows, best], sizes[1][rows, best]]
+    snr = np.sqrt(2) * np.stack([size.max(axis=1) for size in at_best], axis=1)
+    samples = [size.argmax(axis=1) - size.shape[1] // 2 for size in at_best]
+    return Coherence(features, template, np.where(snr[:, 0] >= snr[:, 1], *samples), snr)
+
+
+def _snippets(series: np.ndarray, centres: np.ndarray, half: int) -> np.ndarray:
+    return sliding_window_view(series, 2 * half, axis=1).swapaxes(0, 1)[centres - half]
+
+
+def _by_lag(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The sum over templates and times of ``a(t) b(t + lag)``, shaped (candidate, lag)."""
+    products = np.ascontiguousarray(a.swapaxes(1, 2) @ b)
+    count, times, wider = products.shape
+    candidate, row, column = products.strides
+    diagonals = as_strided(products, (count, times, wider - times + 1), (candidate, row + column, column))
+    return np.einsum("ctl->cl", diagonals, order="C")
