@@ -1,0 +1,92 @@
+"""What is fetched, scanned and left."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from igwn_segments import segmentlist
+from sqlalchemy import Connection, func, select
+
+from o2search.detectors import IFOS, PAIRS
+from o2search.records import Search
+from o2search.search.plan import searchable_time
+from o2search.store import schema
+from o2search.store.coverage import settled_time
+from o2search.store.database import MissingDatabase, open_database
+from o2search.store.searches import stored_searches
+from o2search.store.summary import Totals, read_totals
+from o2search.strain.inventory import Inventory, UnreadableFile, find_strain
+from o2search.strain.source import StrainSource
+from o2search.workdir import PathLike, Workdir
+
+
+@dataclass(frozen=True)
+class HeldStrain:
+    ifo: str
+    files: int
+    size: int  # bytes
+    good_time: float  # seconds, each counted once
+
+
+@dataclass(frozen=True)
+class SearchStatus(Totals):
+    search: Search
+    triggers: int  # those above threshold, vetoed or not
+    left: float  # seconds of fetched strain that a scan would still search
+
+
+@dataclass(frozen=True)
+class Status:
+    strain: list[HeldStrain]
+    unreadable: list[UnreadableFile]
+    searches: list[SearchStatus]
+    unsearched_pairs: dict[str, float]  # searchable seconds of each pair that has strain and no search
+
+
+def status(workdir: PathLike | None = None, db: str | None = None) -> Status:
+    """The strain in the working directory, and every search's progress through it."""
+    directory = Workdir.at(workdir)
+    inventory = find_strain([directory.strain], directory.cache) if directory.strain.exists() else Inventory()
+    sources = inventory.sources
+    try:
+        engine = open_database(directory, db, create=False)
+    except MissingDatabase:
+        if db:  # more likely a mistyped URL than a fresh start
+            raise
+        searches = []
+    else:
+        with engine.connect() as connection:
+            searches = _search_statuses(connection, sources)
+
+    searched_pairs = {entry.search.pair for entry in searches}
+    waiting = {pair: abs(searchable_time(sources, pair)) for pair in PAIRS if pair not in searched_pairs}
+    return Status(
+        strain=[held for ifo in IFOS if (held := _held_strain(sources, ifo)).files],
+        unreadable=inventory.unreadable,
+        searches=searches,
+        unsearched_pairs={pair: float(seconds) for pair, seconds in waiting.items() if seconds},
+    )
+
+
+def _held_strain(sources: list[StrainSource], ifo: str) -> HeldStrain:
+    own = [source for source in sources if source.ifo == ifo]
+    paths = {Path(source.name) for source in own}
+    good = segmentlist(span for source in own for span in source.good).coalesce()
+    return HeldStrain(ifo, len(paths), sum(path.stat().st_size for path in paths), float(abs(good)))
+
+
+def _search_statuses(connection: Connection, sources: list[StrainSource]) -> list[SearchStatus]:
+    searches = stored_searches(connection)
+    searchable = {pair: searchable_time(sources, pair) for pair in {one.pair for one in searches.values()}}
+    statuses = []
+    for search_id, search in searches.items():
+        count = select(func.count()).select_from(schema.triggers).filter_by(search_id=search_id, forced=False)
+        left = searchable[search.pair] - settled_time(connection, schema.analysed, search_id, sources)
+        statuses.append(
+            SearchStatus(
+                **vars(read_totals(connection, search_id)),
+                search=search,
+                triggers=connection.execute(count).scalar_one(),
+                left=float(abs(left)),
+            )
+        )
+    return statuses
