@@ -1,0 +1,1 @@
+"""Speed and sensitivity of o2search beside other ways to search the same strain."""
