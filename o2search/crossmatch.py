@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from igwn_segments import segment
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Engine, Row, select
 
 from o2search.archive.catalogs import BUILTIN_CATALOGS, CatalogEvent, load_catalog
 from o2search.errors import O2SearchError
@@ -51,6 +51,10 @@ def crossmatch(
     engine = open_database(directory, db, create=False)
     names = [catalogs] if isinstance(catalogs, str) else catalogs
     events = dict.fromkeys(event for name in names for event in load_catalog(name, directory))
+    return match_events(engine, list(events))
+
+
+def match_events(engine: Engine, events: list[CatalogEvent]) -> list[Match]:
     with writing(engine) as connection:
         searches = stored_searches(connection)
         if not searches:

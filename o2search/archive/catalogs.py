@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass
 from importlib import resources
 from typing import Any
 
+from igwn_segments import segment, segmentlist
+
 from o2search.archive.cache import cached
 from o2search.errors import O2SearchError
 from o2search.workdir import Workdir
@@ -36,6 +38,12 @@ def load_catalog(name: str, workdir: Workdir) -> list[CatalogEvent]:
         return _read_builtin(builtin)
     rows = cached(workdir, f"catalog-{name.lower()}", lambda: [asdict(e) for e in _download_catalog(name)])
     return [CatalogEvent(**row) for row in rows]
+
+
+def event_time(workdir: Workdir, seconds: int) -> segmentlist:
+    """Whole seconds that reach at least so far either side of each event in the built-in catalogs."""
+    times = (round(event.gps) for name in BUILTIN_CATALOGS for event in load_catalog(name, workdir))
+    return segmentlist(segment(gps - seconds - 1, gps + seconds + 1) for gps in times).coalesce()
 
 
 def find_event(name: str, workdir: Workdir) -> CatalogEvent:

@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 import argparse
+from typing import Any
 
 
 def add_database(parser: argparse.ArgumentParser) -> None:
@@ -14,3 +15,21 @@ def add_span(parser: argparse.ArgumentParser) -> None:
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workers", type=int, metavar="N", help="worker processes (default: one a core)")
+
+
+def keywords(args: argparse.Namespace) -> dict[str, Any]:
+    """The parsed options, for the library function that takes them by the same names."""
+    return {key: value for key, value in vars(args).items() if key != "run"}
+
+
+def add_slides(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--slides", type=int, metavar="N", help="time slides (default: chirpnet 400, others 0)"
+    )
+
+
+def add_mock_noise(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--glitch-rate", type=float, default=1.0, metavar="X", help="times O2's; 0 for none (default: 1)"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="default: 0")

@@ -2,7 +2,7 @@
 
 import argparse
 
-from o2search.cli.options import add_workers
+from o2search.cli.options import add_workers, keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,5 +28,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from o2search.learning.train import train
 
-    print(train(**{key: value for key, value in vars(args).items() if key != "run"}))
+    print(train(**keywords(args)))
     return 0

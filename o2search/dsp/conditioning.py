@@ -59,9 +59,13 @@ def _fade_ends(series: np.ndarray, sample_rate: int, low: float, high: float) ->
 
 
 def resample(strain: np.ndarray, start: int, sample_rate: int, new_rate: int) -> np.ndarray:
-    """Band-pass and downsample float32 strain. The input's first and last second are faded in place."""
-    _fade_ends(strain, sample_rate, 0, _TAPER)
-    return apply_filter(strain, start, sample_rate, lambda _: _band_pass(new_rate))
+    """Band-pass and downsample float32 strain, fading its first and last second."""
+    length = _TAPER * sample_rate
+    ends = strain[:length].copy(), strain[-length:].copy()
+    _fade_ends(strain, sample_rate, 0, _TAPER)  # in place and then undone, to spare a copy of it all
+    resampled = apply_filter(strain, start, sample_rate, lambda _: _band_pass(new_rate))
+    strain[:length], strain[-length:] = ends
+    return resampled
 
 
 class Whitener:

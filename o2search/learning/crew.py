@@ -15,8 +15,8 @@ from o2search.learning.studio import Examples, Purpose, Studio
 from o2search.models.base import Model
 from o2search.models.registry import model_of
 from o2search.models.stored import StoredModel
-from o2search.simulation.scenes import Scene
-from o2search.threads import single_threaded_children
+from o2search.processes import starting_workers
+from o2search.simulation.scenes import Loudness, Scene
 
 _studio: Studio
 _untrained: Model
@@ -45,9 +45,10 @@ def _over_scenes(
     purpose: Purpose,
     indices: list[int],
     signals: bool,
+    loudness: Loudness | None,
 ) -> list[Any]:
     model = model_of(stored)
-    return [function(model, _studio.scene(model, purpose, index, signals)) for index in indices]
+    return [function(model, _studio.scene(model, purpose, index, signals, loudness)) for index in indices]
 
 
 class Crew:
@@ -63,19 +64,25 @@ class Crew:
         self._pool.shutdown(cancel_futures=True)
 
     def _submit(self, *task: Any) -> Future[Any]:
-        with single_threaded_children():  # the pool starts its processes as tasks arrive
+        with starting_workers():  # the pool starts its processes as tasks arrive
             return self._pool.submit(*task)
 
     def shard(self, purpose: Purpose, number: int) -> Future[Examples]:
         return self._submit(_shard, purpose, number)
 
     def over_scenes(
-        self, model: Model, purpose: Purpose, function: Callable[[Any, Scene], Any], count: int, signals: bool
+        self,
+        model: Model,
+        purpose: Purpose,
+        function: Callable[[Any, Scene], Any],
+        count: int,
+        signals: bool,
+        loudness: Loudness | None = None,
     ) -> list[Any]:
         """``function(model, scene)`` for each of ``count`` scenes."""
         batches = np.array_split(np.arange(count), min(count, max(self._workers, count // 40)))
         futures = [
-            self._submit(_over_scenes, function, model.stored, purpose, batch.tolist(), signals)
+            self._submit(_over_scenes, function, model.stored, purpose, batch.tolist(), signals, loudness)
             for batch in batches
         ]
         waiting = tqdm(futures, desc=purpose.name.lower(), disable=None, leave=False)

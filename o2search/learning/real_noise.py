@@ -1,4 +1,4 @@
-"""Real strain as training noise: a little to season simulated noise, or O2's first days for the paper's recipe."""
+"""Real strain as training noise: a little to season simulated noise, or O2's first 7.4 days."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from igwn_segments import segment, segmentlist
 
-from o2search.archive.catalogs import BUILTIN_CATALOGS, load_catalog
+from o2search.archive.catalogs import event_time
 from o2search.archive.selection import training_segments
 from o2search.detectors import IFOS
 from o2search.dsp.conditioning import BLOCK, resample
@@ -15,37 +15,26 @@ from o2search.learning.library import REAL_SCENE, RealNoise
 from o2search.learning.studio import Purpose
 from o2search.simulation.scenes import Backdrop
 from o2search.strain.inventory import find_strain
-from o2search.strain.source import StrainSource
 from o2search.strain.stretches import Stretch, dead_seconds, stretches
 from o2search.workdir import PathLike, Workdir
 
-_AROUND_EVENTS = 4  # seconds left out either side of a catalog event
+_AROUND_EVENTS = 3  # seconds left out either side of a catalog event
 _MOST_SEASONING = 2**15  # seconds, as the library is held in each worker's memory
-
-
-def _events(workdir: Workdir) -> segmentlist:
-    times = (round(event.gps) for name in BUILTIN_CATALOGS for event in load_catalog(name, workdir))
-    return segmentlist(segment(gps - _AROUND_EVENTS, gps + _AROUND_EVENTS) for gps in times).coalesce()
-
-
-def _readable(paths: Sequence[PathLike], workdir: Workdir) -> list[StrainSource]:
-    inventory = find_strain(paths, workdir.cache)
-    if inventory.unreadable:
-        raise inventory.unreadable[0]
-    return inventory.sources
 
 
 def halves(stretch: Stretch, workdir: Workdir) -> tuple[segmentlist, segmentlist]:
     """A stretch's event-free time: the first half, which may train, and the second, kept for testing."""
     middle = (stretch.start + stretch.end) // 2
-    clean = stretch.good - stretch.injected - _events(workdir)
+    clean = stretch.good - stretch.injected - event_time(workdir, _AROUND_EVENTS)
     first = segmentlist([segment(stretch.start, middle)])
     return clean & first, clean - first
 
 
 def seasoning(paths: Sequence[PathLike], workdir: Workdir, sample_rate: int) -> list[RealNoise]:
     """The first half of each stretch in the given files."""
-    sources = [source for source in _readable(paths, workdir) if source.sample_rate >= sample_rate]
+    sources = [
+        source for source in find_strain(paths, workdir.cache).whole() if source.sample_rate >= sample_rate
+    ]
     pieces, room = [], _MOST_SEASONING
     for stretch in (stretch for ifo in IFOS for stretch in stretches(sources, ifo)):
         for start, end in halves(stretch, workdir)[0]:
@@ -101,13 +90,16 @@ def fetched_noise(
     ifos: tuple[str, ...], workdir: Workdir, sample_rate: int, split: Sequence[float]
 ) -> FetchedNoise | None:
     """The fetched part of each detector's first 7.4 days, or None if too little is there to split."""
-    sources = _readable([workdir.strain], workdir) if workdir.strain.is_dir() else []
+    sources = find_strain([workdir.strain], workdir.cache).whole() if workdir.strain.is_dir() else []
     sources = [source for source in sources if source.bulk and source.sample_rate >= sample_rate]
     parts = {}
     for ifo in ifos:
         held = stretches(sources, ifo)
         scenes = (
-            sorted(_scenes(held, training_segments(ifo, workdir) - _events(workdir)), key=lambda s: s.start)
+            sorted(
+                _scenes(held, training_segments(ifo, workdir) - event_time(workdir, _AROUND_EVENTS)),
+                key=lambda s: s.start,
+            )
             if held
             else []
         )

@@ -14,7 +14,7 @@ from o2search.learning.recipe import SHARD, Recipe
 from o2search.models.base import Model
 from o2search.simulation.glitches import TRAINING_FAMILIES, GlitchMix
 from o2search.simulation.noise import Noise
-from o2search.simulation.scenes import SCENE_START, Backdrop, Scene, Signals, make_scene
+from o2search.simulation.scenes import SCENE_START, Backdrop, Loudness, Scene, Signals, make_scene
 from o2search.simulation.spectra import TRAINING_SPECTRA, Spectrum, o2_spectra
 
 if TYPE_CHECKING:
@@ -36,6 +36,11 @@ class Purpose(IntEnum):
     THRESHOLD = 4
     TEST = 5
 
+    @property
+    def learns(self) -> bool:
+        """Whether its scenes are made harder and more varied than O2."""
+        return self <= Purpose.REFINE
+
 
 @dataclass
 class Studio:
@@ -47,22 +52,24 @@ class Studio:
     def library(self) -> Library:
         return read_library(self.library_path, self.recipe)
 
-    def scene(self, model: Model, purpose: Purpose, index: int, with_signals: bool) -> Scene:
+    def scene(
+        self, model: Model, purpose: Purpose, index: int, with_signals: bool, loudness: Loudness | None = None
+    ) -> Scene:
         rng = np.random.default_rng([self.recipe.seed, purpose, index, with_signals, *model.pair.encode()])
         if self.recorded:
             backdrops = {ifo: self.recorded.backdrop(ifo, purpose, index) for ifo in model.ifos}
         else:
             backdrops = self._simulated(rng, model, purpose)
         # The threshold is for O2's own glitches; the ranker expects a few times more, as not all are counted.
-        rate = {Purpose.THRESHOLD: 1.0, Purpose.REFINE: 4.0}.get(purpose, self.recipe.noise.glitch_rate)
-        mix = GlitchMix(TRAINING_FAMILIES, rate, 1.0 if purpose is Purpose.THRESHOLD else _QUIETER)
-        signals = Signals(self.library.waveforms, self.library.sky, self.recipe.loudness)
+        rate = 4.0 if purpose is Purpose.REFINE else self.recipe.noise.glitch_rate
+        mix = GlitchMix(TRAINING_FAMILIES, rate, _QUIETER) if purpose.learns else GlitchMix(TRAINING_FAMILIES)
+        signals = Signals(self.library.waveforms, self.library.sky, loudness or self.recipe.loudness)
         return make_scene(
             rng, backdrops, model.sample_rate, model.layout, mix, signals if with_signals else None
         )
 
     def _simulated(self, rng: np.random.Generator, model: Model, purpose: Purpose) -> dict[str, Backdrop]:
-        learning = purpose <= Purpose.REFINE
+        learning = purpose.learns
         real = learning and bool(self.library.real_noise) and rng.uniform() < self.recipe.noise.real_share
         duration = (
             REAL_SCENE if real else int(rng.choice(_DURATIONS, p=_DURATION_ODDS)) if learning else BLOCK

@@ -22,9 +22,9 @@ from o2search.learning.thresholds import set_thresholds
 from o2search.models.choice import find_weights
 from o2search.models.registry import MODELS, model_class, model_of
 from o2search.models.stored import CARD, StoredModel, model_hash, read_card
+from o2search.processes import worker_count
 from o2search.simulation.glitches import TRAINING_FAMILIES
 from o2search.simulation.spectra import TRAINING_SPECTRA
-from o2search.threads import usable_cores
 from o2search.workdir import PathLike, Workdir
 
 log = logging.getLogger(__name__)
@@ -57,8 +57,7 @@ def train(
         raise O2SearchError(
             f"{name!r} cannot name a trained model; use letters, digits and - . _, not a --model"
         )
-    if workers is not None and workers < 1:
-        raise O2SearchError(f"there must be at least one worker, not {workers}")
+    workers = worker_count(workers)
     folder = place.models / name
     recorded = _fetched(plan, pair, place) if plan.noise.source == "fetched" else None
     initial = _initial_weights(init, plan, pair, place)
@@ -75,7 +74,7 @@ def train(
 
     studio = Studio(plan, library_path, recorded)
     blank = StoredModel(_card(studio, pair, initial), arrays=studio.library.model_arrays)
-    with Crew(replace(studio), blank, workers or usable_cores()) as crew:
+    with Crew(replace(studio), blank, workers) as crew:
         if not (folder / CARD).exists():
             start = StoredModel.load(initial).networks if initial else {}
             networks, history = fit(model_of(blank), plan, crew, folder / "checkpoint.npz", start)
@@ -88,12 +87,13 @@ def train(
 
 
 def _finish(folder: Path, plan: Recipe, crew: Crew, test_scenes: int | None) -> None:
-    from o2search.learning.assessment import assess
+    from o2search.learning.assessment import assess, choose_precision
 
     fitted = model_of(StoredModel.load(folder))
     fitted.refine(partial(crew.over_scenes, fitted, Purpose.REFINE), plan.finish.refine_scenes, plan.seed)
     fitted.stored.save(folder)
     final = model_of(StoredModel.load(folder))
+    choose_precision(final, plan, crew)
     log.info("setting the threshold on held-out noise")
     set_thresholds(final, crew, plan.finish.threshold_seconds, test_scenes)
     assess(final, plan, crew, folder)

@@ -23,6 +23,7 @@ POPULATIONS = {
 }
 MAX_DISTANCE = {"high": 8000.0, "low": 200.0}  # Mpc: beyond any source that O2's detectors could find
 
+MOST_INJECTIONS = 200_000
 FAINTEST_SNR = 3.0  # fainter sources are counted as missed, and their place goes to another
 
 
@@ -73,6 +74,17 @@ def population_of(mass: str) -> Population:
     if mass not in POPULATIONS:
         raise O2SearchError(f"signals can be simulated for {' and '.join(POPULATIONS)} masses, not {mass!r}")
     return POPULATIONS[mass]
+
+
+def check_injections(count: int, snr: Sequence[float] | None, seed: int) -> tuple[float, float] | None:
+    """Refuse what cannot be drawn, and return the SNR range."""
+    if not 1 <= count <= MOST_INJECTIONS:
+        raise O2SearchError(f"the number of injections must be from 1 to {MOST_INJECTIONS}, not {count}")
+    if snr and not 0 < snr[0] <= snr[1] < 1e5:
+        raise O2SearchError(f"the SNR range must rise from above 0 to below 100000, not {snr[0]} to {snr[1]}")
+    if seed < 0:
+        raise O2SearchError(f"the seed must not be negative, as {seed} is")
+    return (snr[0], snr[1]) if snr else None
 
 
 def injection_times(rng: np.random.Generator, segments: Sequence[Any], spacing: float) -> np.ndarray:

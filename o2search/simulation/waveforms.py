@@ -48,7 +48,7 @@ class Waveforms(Rows):
 
     def polarisations(self, row: int, frequencies: np.ndarray) -> np.ndarray:
         """Plus and cross at the given frequencies, shaped (2, frequency)."""
-        nodes = np.geomspace(*self.band[row], self.phase.shape[-1])
+        nodes = np.geomspace(self.band[row, 0], self.band[row, 1], self.phase.shape[-1])
         result = np.empty((2, len(frequencies)), np.complex64)
         for out, amplitude, phase in zip(result, self.amplitude[row], self.phase[row], strict=True):
             out[:] = unit_phasor(np.interp(frequencies, nodes, phase))

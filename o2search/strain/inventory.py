@@ -21,6 +21,12 @@ class Inventory:
     sources: list[StrainSource] = field(default_factory=list)
     unreadable: list[UnreadableFile] = field(default_factory=list)
 
+    def whole(self) -> list[StrainSource]:
+        """The sources, for jobs that must not go on without some of their files."""
+        if self.unreadable:
+            raise self.unreadable[0]
+        return self.sources
+
 
 def find_strain(paths: Sequence[PathLike], cache: Path | None) -> Inventory:
     """Describe the given files, and the strain files anywhere under the given folders.

@@ -63,7 +63,7 @@ def coherence(first: np.ndarray, second: np.ndarray, centres: np.ndarray, lag: i
     at_best = [sizes[0][rows, best], sizes[1][rows, best]]
     snr = np.sqrt(2) * np.stack([size.max(axis=1) for size in at_best], axis=1)
     samples = [size.argmax(axis=1) - size.shape[1] // 2 for size in at_best]
-    return Coherence(features, template, np.where(snr[:, 0] >= snr[:, 1], *samples), snr)
+    return Coherence(features, template, np.where(snr[:, 0] >= snr[:, 1], samples[0], samples[1]), snr)
 
 
 def _snippets(series: np.ndarray, centres: np.ndarray, half: int) -> np.ndarray:

@@ -113,7 +113,7 @@ class ChirpNet(Model):
     def peak_near(self, streams: Sequence[Stream], gps: float) -> Peaks:
         columns = streams[0].column(gps) + np.arange(-5, 5)  # catalogs round times to a tenth of a second
         joins = self._join(streams, np.zeros(len(columns), int), np.stack([columns, columns], axis=1))
-        return self._rank(streams, joins[joins.logit.argmax(keepdims=True)])
+        return self._rank(streams, joins[joins.logit.argmax(axis=0, keepdims=True)])
 
     def joins(self, streams: Sequence[Stream], span: Span, slides: Slides | None, cut: float) -> Joins:
         """Each anchor joined in each slide, where the head's logit reaches the cut."""
