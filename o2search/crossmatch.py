@@ -9,6 +9,7 @@ from igwn_segments import segment
 from sqlalchemy import Connection, Engine, Row, select
 
 from o2search.archive.catalogs import BUILTIN_CATALOGS, CatalogEvent, load_catalog
+from o2search.arguments import listed
 from o2search.errors import O2SearchError
 from o2search.masses import MassRange
 from o2search.records import Search
@@ -49,8 +50,7 @@ def crossmatch(
     """Match every event to every stored search, in time order, replacing these catalogs' stored matches."""
     directory = Workdir.at(workdir)
     engine = open_database(directory, db, create=False)
-    names = [catalogs] if isinstance(catalogs, str) else catalogs
-    events = dict.fromkeys(event for name in names for event in load_catalog(name, directory))
+    events = dict.fromkeys(event for name in listed(catalogs) for event in load_catalog(name, directory))
     return match_events(engine, list(events))
 
 

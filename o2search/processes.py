@@ -14,8 +14,8 @@ from o2search.errors import O2SearchError
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 WORKER_ENVIRONMENT = dict.fromkeys(_THREAD_SETTINGS, "1") | {
     # glibc otherwise hands each freed array back to the kernel, and faults it in again.
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_MMAP_MAX_": "0",
 }
 _WORKER_MEMORY = 1.2e9  # bytes
 _MOST_WORKERS = 1024

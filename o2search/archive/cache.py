@@ -4,7 +4,6 @@ import json
 import logging
 import math
 import time
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from urllib.parse import quote
 
 from igwn_segments import segment, segmentlist
 
+from o2search.atomic import replacing
 from o2search.errors import O2SearchError
 from o2search.units import MONTH
 from o2search.workdir import Workdir
@@ -67,10 +67,5 @@ def _read(path: Path) -> Any:
 
 def _write(path: Path, value: Any) -> None:
     """Replace the entry whole. Of two writers the last wins, which costs at worst a repeated question."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{uuid.uuid4().hex}.part")
-    try:
-        draft.write_text(json.dumps(value))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(value))

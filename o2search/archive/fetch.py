@@ -17,6 +17,7 @@ from o2search.archive.catalogs import find_event
 from o2search.archive.client import ArchiveFile
 from o2search.archive.download import download_file, is_strain_file, partial_size
 from o2search.archive.network import on_server
+from o2search.arguments import listed
 from o2search.detectors import PAIRS, parse_pair
 from o2search.errors import O2SearchError
 from o2search.times import Time, parse_span
@@ -61,8 +62,8 @@ def fetch(
     ``yes``, or an answer at the terminal. A file that fails is listed in the result, and does not raise.
     """
     workdir = workdir if isinstance(workdir, Workdir) else Workdir.at(workdir)
-    pairs = list(dict.fromkeys(map(parse_pair, _listed(pairs)))) or PAIRS[:1]
-    files = _choose_files(_listed(events), start, end, training, everything, pairs, workdir)
+    pairs = list(dict.fromkeys(map(parse_pair, listed(pairs)))) or PAIRS[:1]
+    files = _choose_files(listed(events), start, end, training, everything, pairs, workdir)
     paths = {file: workdir.strain / file.ifo / file.name for file in files}
     absent = [file for file, path in paths.items() if not is_strain_file(path)]
     missing = {paths[file]: on_server(file.url) for file in absent}
@@ -81,10 +82,6 @@ def fetch(
         _confirm(needed)
     failures = _download_all(sizes, paths, client.published_md5s(absent, workdir))
     return FetchResult([path for path in paths.values() if path not in failures], missing, failures)
-
-
-def _listed(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _choose_files(

@@ -18,6 +18,7 @@ BLOCK = 256
 CONTEXT = BLOCK // 2 + 4  # seconds beyond a chunk that this needs
 
 GATE_SNR = 400.0  # a transient above this is louder than any merger in these detectors
+_REMNANT_SNR = 30.0  # beside a gate, this much is more of the same glitch
 _TAPER = 1  # seconds faded at each end of the raw strain
 _BINS = 8  # a second, in which energy is summed
 _DRIFT_WINDOW = 24  # seconds
@@ -99,7 +100,7 @@ class Whitener:
         gates: list[tuple[float, float]] = []
         # A glitch rings through the whitening filter, so it is cut from the strain and whitened again.
         for _ in range(4):
-            found = self._loud_spans(white)
+            found = self._loud_spans(white, gates)
             if not found:
                 break
             gates += found
@@ -141,11 +142,14 @@ class Whitener:
         variance = np.maximum(total / np.maximum(count, 1e-9), 0.25)
         return np.pad(np.sqrt(variance), faded, mode="edge").astype(np.float32)
 
-    def _loud_spans(self, white: np.ndarray) -> list[tuple[float, float]]:
-        energy = self._energy(white, _BINS)
-        spans = []
-        while energy[peak := int(energy.argmax())] > GATE_SNR**2:
-            level = 0.02 * energy[peak]
+    def _loud_spans(self, white: np.ndarray, gates: list[tuple[float, float]]) -> list[tuple[float, float]]:
+        energy, spans = self._energy(white, _BINS), []
+        limit = np.full(len(energy), GATE_SNR**2)
+        for begin, finish in gates:
+            first, last = (round((gps - self._start) * _BINS) for gps in (begin - 0.5, finish + 0.5))
+            limit[max(first, 0) : last] = _REMNANT_SNR**2
+        while energy[peak := int((energy * (energy > limit)).argmax())] > limit[peak]:
+            level = max(0.02 * energy[peak], _REMNANT_SNR**2)
             first, last = peak, peak + 1
             while first > 0 and energy[first - 1] > level:
                 first -= 1

@@ -12,6 +12,7 @@ import numpy as np
 from igwn_segments import segment, segmentlist
 
 from o2search.archive.catalogs import event_time
+from o2search.arguments import listed
 from o2search.detectors import ifos_of, parse_pair
 from o2search.errors import O2SearchError
 from o2search.evaluation.challenge import score_challenge, write_challenge
@@ -24,7 +25,7 @@ from o2search.records import Search
 from o2search.search.chunks import Searcher, check_slides
 from o2search.search.events import Events
 from o2search.search.plan import searchable_time
-from o2search.search.scan import Run, ScanResult, listed
+from o2search.search.scan import Run, ScanResult
 from o2search.simulation.glitches import GlitchMix
 from o2search.simulation.injections import check_injections
 from o2search.simulation.mock import MockRun, locks

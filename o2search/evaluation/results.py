@@ -39,9 +39,9 @@ class Evaluation:
     def points(self) -> list[dict[str, float]]:
         return sensitivity_points(self.truth, self.stats, self.alarms, self.own_threshold)
 
-    def found(self, far_per_year: float = RATES[0]) -> np.ndarray:
-        """Which injections pass both the pipeline's threshold and a rate, by default 25 a day."""
-        threshold = self.alarms.threshold(far_per_year)
+    def found(self) -> np.ndarray:
+        """Which injections pass both the pipeline's threshold and that for 25 false alarms a day."""
+        threshold = self.alarms.threshold(RATES[0])
         return self.stats > (-np.inf if threshold is None else threshold)
 
     def efficiency_points(self) -> dict[str, float | None]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from o2search import __version__
+from o2search.arguments import listed
 from o2search.atomic import replacing
 from o2search.detectors import ifos_of, parse_pair
 from o2search.errors import O2SearchError
@@ -21,7 +22,7 @@ from o2search.learning.studio import Purpose, Studio
 from o2search.learning.thresholds import set_thresholds
 from o2search.models.choice import find_weights
 from o2search.models.registry import MODELS, model_class, model_of
-from o2search.models.stored import CARD, StoredModel, model_hash, read_card
+from o2search.models.stored import CARD, StoredModel, read_card
 from o2search.processes import worker_count
 from o2search.simulation.glitches import TRAINING_FAMILIES
 from o2search.simulation.spectra import TRAINING_SPECTRA
@@ -37,7 +38,7 @@ def train(
     *,
     recipe: PathLike | None = None,
     simulated: bool = False,
-    noise: Sequence[PathLike] = (),
+    noise: PathLike | Sequence[PathLike] = (),
     name: str | None = None,
     init: PathLike | None = None,
     scale: float = 1.0,
@@ -61,14 +62,14 @@ def train(
     folder = place.models / name
     recorded = _fetched(plan, pair, place) if plan.noise.source == "fetched" else None
     initial = _initial_weights(init, plan, pair, place)
-    _claim(folder, {"pair": pair, "recipe": asdict(plan), "init": initial and model_hash(initial)})
+    _claim(folder, {"pair": pair, "recipe": asdict(plan), "init": initial and initial.name})
 
     library_path = Path(library) if library else folder / "library.npz"
     if not library_path.exists():
         from o2search.learning.real_noise import seasoning  # needs libraries that a GPU host may lack
 
         log.info("making %d waveforms into %s", plan.waveforms, library_path)
-        write_library(library_path, plan, seasoning(noise, place, plan.settings["sample_rate"]))
+        write_library(library_path, plan, seasoning(listed(noise), place, plan.settings["sample_rate"]))
     if stop_after == "library":
         return folder
 

@@ -53,6 +53,7 @@ def _on_cluster(chunks: Sequence[Chunk], workers: int) -> Generator[tuple[Chunk,
     import dask
     from distributed import Client, LocalCluster, as_completed
 
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures come back as results
     with (
         dask.config.set(_SETTINGS),
         starting_workers(),

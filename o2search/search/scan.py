@@ -13,6 +13,7 @@ from sqlalchemy import Engine
 from tqdm import tqdm
 
 from o2search.archive.catalogs import find_event
+from o2search.arguments import listed
 from o2search.detectors import ifos_of
 from o2search.dsp.conditioning import EDGE_LOSS
 from o2search.errors import O2SearchError
@@ -107,10 +108,6 @@ def scan(
         Events.of_scan(*next(iter(result.summaries.items()))).write(mlgwsc)
     result.elapsed = time.monotonic() - began
     return result
-
-
-def listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
 
 
 def _with_strain(

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from o2search.arguments import listed
 from o2search.detectors import IFOS, ifos_of, parse_pair
 from o2search.errors import O2SearchError
 from o2search.simulation.glitches import GlitchMix
@@ -43,7 +44,7 @@ def simulate(
     *,
     duration: int = 4096,
     start: Time = MOCK_START,
-    pairs: Sequence[str] = (),
+    pairs: str | Sequence[str] = (),
     mass: str = "high",
     injections: int | None = None,
     snr: Sequence[float] = (8, 30),
@@ -57,7 +58,7 @@ def simulate(
         Path(out) if out else Workdir.at(workdir).root / "simulated",
         math.floor(parse_time(start)),
     )
-    named = {ifo for pair in pairs or ["L1-H1"] for ifo in ifos_of(parse_pair(pair))}
+    named = {ifo for pair in listed(pairs) or ["L1-H1"] for ifo in ifos_of(parse_pair(pair))}
     if not _SHORTEST <= duration <= _LONGEST:
         raise O2SearchError(f"the duration must be from {_SHORTEST} to {_LONGEST} s, not {duration}")
     if sample_rate not in SAMPLE_RATES:

@@ -19,7 +19,8 @@ def longest_lag(light_travel_time: float) -> int:
 
 @dataclass(frozen=True)
 class Coherence(Rows):
-    features: np.ndarray  # (candidate, feature)
+    levels: np.ndarray  # (candidate, 3): squashed peak energy in each detector, and their joint evidence
+    harmonics: np.ndarray  # (candidate, 5 x lag): posterior of each lag, then its two phase harmonics
     template: np.ndarray  # (candidate, template): posterior probability
     sample: np.ndarray  # (candidate,): of the peak in the louder detector, from the candidate's centre
     snr: np.ndarray  # (candidate, detector), with the likeliest template
@@ -28,9 +29,8 @@ class Coherence(Rows):
 def coherence(first: np.ndarray, second: np.ndarray, centres: np.ndarray, lag: int) -> Coherence:
     """Compare two detectors' complex series, shaped (template, sample), at (candidate, detector) samples.
 
-    Each template, time and lag is weighted by its likelihood in Gaussian noise. For each lag the
-    features are the total weight, and the first two harmonics of the phase difference. The prior
-    on time and phase is linear in these, so a small network can learn it for any pair.
+    Each template, time and lag is weighted by its likelihood in Gaussian noise. For each lag this
+    gives the total weight, and the first two harmonics of the phase difference.
     """
     a = _snippets(first, centres[:, 0], HALF_WINDOW)
     b = _snippets(second, centres[:, 1], HALF_WINDOW + lag)
@@ -57,13 +57,27 @@ def coherence(first: np.ndarray, second: np.ndarray, centres: np.ndarray, lag: i
     ]
     evidence = np.maximum(peaks.sum(axis=1, keepdims=True) + np.log(total) / temper[:, 0], 0)
     levels = squash(np.concatenate([peaks, evidence], axis=1)) - 5
-    features = np.concatenate([levels, 3 * template, *(3 * part / total for part in by_lag)], axis=1)
+    harmonics = np.concatenate(by_lag, axis=1) / total
 
     rows, best = np.arange(len(a)), template.argmax(axis=1)
     at_best = [sizes[0][rows, best], sizes[1][rows, best]]
     snr = np.sqrt(2) * np.stack([size.max(axis=1) for size in at_best], axis=1)
     samples = [size.argmax(axis=1) - size.shape[1] // 2 for size in at_best]
-    return Coherence(features, template, np.where(snr[:, 0] >= snr[:, 1], samples[0], samples[1]), snr)
+    return Coherence(
+        levels, harmonics, template, np.where(snr[:, 0] >= snr[:, 1], samples[0], samples[1]), snr
+    )
+
+
+def phase_prior(harmonics: np.ndarray) -> np.ndarray:
+    """From the harmonics of many signals: the Fourier series of their lags and phases, over that of noise."""
+    lags = harmonics.shape[1] // 5
+    return lags * harmonics.mean(axis=0) * np.repeat([1, 2], [lags, 4 * lags])
+
+
+def log_agreement(harmonics: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """How much likelier a signal is than noise to have this lag and phase."""
+    # A truncated Fourier series can dip below zero, and a few signals do lie anywhere.
+    return np.log(np.logaddexp(0, 8 * harmonics @ prior) / 8 + 0.03)
 
 
 def _snippets(series: np.ndarray, centres: np.ndarray, half: int) -> np.ndarray:

@@ -6,7 +6,7 @@ well the detectors agree in template, time and phase.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +22,7 @@ from o2search.masses import MassRange
 from o2search.models.base import Model, Peaks, SceneMap, Slides, Span
 from o2search.models.chirpnet import networks, ranking
 from o2search.models.chirpnet.bank import build_bank
-from o2search.models.chirpnet.coherence import Coherence, coherence, longest_lag
+from o2search.models.chirpnet.coherence import Coherence, coherence, log_agreement, longest_lag
 from o2search.models.chirpnet.networks import FEATURES, OUTPUT_RATE
 from o2search.models.runtime import Predict, compile_network
 from o2search.simulation.population import Population
@@ -74,7 +74,7 @@ class ChirpNet(Model):
 
     @cached_property
     def _templates(self) -> Waveforms:
-        return Waveforms(**self.stored.arrays)
+        return Waveforms(*(self.stored.arrays[field.name] for field in fields(Waveforms)))
 
     @cached_property
     def _banks(self) -> tuple[QBank, TemplateBank]:
@@ -154,7 +154,7 @@ class ChirpNet(Model):
         return Joins(slide, columns + _NEIGHBOURS[logits.argmax(axis=0), None], pooled)
 
     def describe(self, streams: Sequence[Stream], joins: Joins) -> tuple[np.ndarray, Coherence]:
-        """The ranker's input for at least one join, and the comparison behind it."""
+        """The ranker's inputs, but for the last, for at least one join; and the comparison behind them."""
         per_column = SNR_RATE // OUTPUT_RATE
         centres = joins.columns * per_column + per_column // 2
         series = [stream.matched.series for stream in streams]
@@ -170,7 +170,10 @@ class ChirpNet(Model):
             for stream, columns in zip(streams, joins.columns.T, strict=True)
         ]
         logits = np.stack([joins.logit, *alone], axis=1).clip(-12, 40) / 4
-        return np.column_stack([logits, self._ratio(streams, joins.columns), compared.features]), compared
+        heaviness = compared.template @ np.linspace(-1, 1, len(self._templates))
+        return np.column_stack(
+            [logits, self._ratio(streams, joins.columns), compared.levels, heaviness]
+        ), compared
 
     def _rank(self, streams: Sequence[Stream], joins: Joins) -> Peaks:
         if not len(joins):
@@ -178,7 +181,8 @@ class ChirpNet(Model):
         inputs, compared = self.describe(streams, joins)
         gps = streams[0].start + (joins.columns + 0.5) / OUTPUT_RATE + compared.sample[:, None] / SNR_RATE
         mchirp = np.exp(compared.template @ np.log(self._templates.mchirp))
-        score = self._compiled["ranker"](inputs)[:, 0].astype(float)
+        agreement = log_agreement(compared.harmonics, self.stored.arrays["phase_prior"])
+        score = self._compiled["ranker"](np.column_stack([inputs, agreement]))[:, 0].astype(float)
         return Peaks(joins.slide, gps, score, mchirp, compared.snr)
 
     @property

@@ -6,6 +6,7 @@ from o2search.dsp.filterbank import COLUMN_RATE
 from o2search.models.keras_backend import load_keras
 
 FEATURES = 16
+RANKER_INPUTS = 9
 OUTPUT_RATE = COLUMN_RATE // 2
 SLOT, SLOTS_PER_STRIP = 2, 4  # an example is a strip of slots, with half a second of context at each end
 CONTEXT_COLUMNS = COLUMN_RATE // 2
@@ -35,11 +36,11 @@ def build_head() -> Any:
     return keras.Model(inputs, keras.layers.Dense(1)(x))
 
 
-def build_ranker(features: int) -> Any:
+def build_ranker() -> Any:
     """The final score: linear in its inputs, so that it keeps rising with loudness, plus a correction."""
     keras = load_keras()
     layers = keras.layers
-    inputs = keras.Input((features,))
+    inputs = keras.Input((RANKER_INPUTS,))
     x = layers.Dense(64, activation="relu")(inputs)
     x = layers.Dense(32, activation="relu")(x)
     linear = layers.Dense(1, kernel_initializer="zeros")(inputs)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from o2search.models.base import SceneMap, Slides
-from o2search.models.chirpnet.networks import OUTPUT_RATE, SLOT, build_ranker
+from o2search.models.chirpnet.coherence import log_agreement, phase_prior
+from o2search.models.chirpnet.networks import OUTPUT_RATE, RANKER_INPUTS, SLOT, build_ranker
 from o2search.models.keras_backend import load_keras
 from o2search.models.network import Network
 from o2search.simulation.scenes import Scene
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 _ANCHORS_PER_SECOND = 0.1
 _JOINS_PER_DAY = 120.0
 # Chirp-like glitches, and real signals under a slide, are rare but must not look like coincidences.
-_LONE_SIGNALS_PER_DAY = 0.3
-_NEGATIVE_WEIGHT = 30.0
+_LONE_SIGNALS_PER_DAY = 0.5
+_NEGATIVE_WEIGHT = 10.0
 
 
 def fit_ranker(model: "ChirpNet", over_scenes: SceneMap, scenes: int, seed: int) -> None:
@@ -36,6 +37,10 @@ def fit_ranker(model: "ChirpNet", over_scenes: SceneMap, scenes: int, seed: int)
     weight = np.append(np.ones(len(groups[0])), negative * _NEGATIVE_WEIGHT * len(groups[0]) / negative.sum())
     labels = np.arange(len(weight)) < len(groups[0])
     inputs = np.concatenate([group for group in groups if len(group)])
+    # Given the harmonics themselves, the ranker would learn the few loudest noise peaks by heart.
+    inputs, harmonics = np.split(inputs, [RANKER_INPUTS - 1], axis=1)
+    prior = model.stored.arrays["phase_prior"] = phase_prior(harmonics[labels]).astype(np.float32)
+    inputs = np.column_stack([inputs, log_agreement(harmonics, prior)])
     model.stored.networks["ranker"] = _fit(inputs, labels, weight, seed)
 
 
@@ -43,11 +48,11 @@ def _fit(inputs: np.ndarray, labels: np.ndarray, weight: np.ndarray, seed: int) 
     keras = load_keras()
     keras.config.set_dtype_policy("float32")
     keras.utils.set_random_seed(seed)
-    epochs, batch = 24, 1024
+    epochs, batch = 40, 1024
     schedule = keras.optimizers.schedules.CosineDecay(4e-3, epochs * -(-len(inputs) // batch))
-    ranker = build_ranker(inputs.shape[1])
+    ranker = build_ranker()
     ranker.compile(
-        keras.optimizers.AdamW(schedule, weight_decay=0.1), keras.losses.BinaryCrossentropy(from_logits=True)
+        keras.optimizers.AdamW(schedule, weight_decay=0.3), keras.losses.BinaryCrossentropy(from_logits=True)
     )
     ranker.fit(inputs, labels[:, None] * 1.0, batch, epochs, verbose=0, sample_weight=weight)
     return Network.from_keras(ranker)
@@ -83,7 +88,10 @@ def _slid_logits(model: "ChirpNet", scene: Scene) -> tuple[np.ndarray, float]:
 
 
 def _inputs(model: "ChirpNet", streams: list["Stream"], joins: Any) -> np.ndarray:
-    return model.describe(streams, joins)[0].astype(np.float32) if len(joins) else np.empty(0)
+    if not len(joins):
+        return np.empty(0)
+    inputs, compared = model.describe(streams, joins)
+    return np.column_stack([inputs, compared.harmonics]).astype(np.float32)
 
 
 def _noise_examples(model: "ChirpNet", scene: Scene) -> tuple[np.ndarray, np.ndarray, float]:

@@ -1,0 +1,149 @@
+"""Measure chirpnet's sensitivity and the truth of its rates, on frozen test data.
+
+    python -m benchmarks.sensitivity --workdir DIR peer rates loud
+    python -m benchmarks.sensitivity --workdir DIR real-noise --strain PATH...
+
+The seeds and spectra, and the koi-fish glitches, were in no training or tuning. Each part resumes.
+"""
+
+import argparse
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import poisson
+
+from benchmarks import peer
+from o2search.cli.tables import format_duration, print_table
+from o2search.evaluation.evaluate import false_alarms, run_trial, scan_all
+from o2search.evaluation.results import Evaluation
+from o2search.evaluation.scoring import FalseAlarms
+from o2search.evaluation.trial import Trial, mock_trial
+from o2search.learning.real_noise import halves
+from o2search.models.registry import shipped_folder
+from o2search.models.stored import read_card
+from o2search.processes import worker_count
+from o2search.search.chunks import Searcher
+from o2search.search.events import Events
+from o2search.simulation.glitches import GlitchMix
+from o2search.simulation.injections import draw_injections, injection_times
+from o2search.simulation.mock import MockRun, locks, with_injections
+from o2search.strain.inventory import find_strain
+from o2search.strain.source import StrainSource
+from o2search.strain.stretches import Stretch
+from o2search.units import DAY, MONTH, YEAR
+from o2search.workdir import Workdir
+
+RUNS = {
+    "glitchy": MockRun(locks(65536), seed=9001),
+    "gaussian": MockRun(locks(65536), seed=9002, glitch_mix=GlitchMix(rate=0), drift=0),
+}
+RATES = {"10 a day": 10 * YEAR / DAY, "1 a day": YEAR / DAY, "1 a month": YEAR / MONTH}
+
+
+def shipped(model: str) -> Searcher:
+    return Searcher.at(shipped_folder(model, "high", "L1-H1"))
+
+
+def run_peer(trial: Trial, name: str, workdir: Path) -> Evaluation:
+    def searched(part: str, sources: list[StrainSource]) -> peer.PeerResult:
+        path = workdir / f"{name}-{part}.npz"
+        if not path.exists():
+            peer.search(sources, slides=part == "noise").save(path)
+        return peer.PeerResult.load(path)
+
+    noise, injected = searched("noise", trial.noise), searched("injected", trial.injected)
+    stats = trial.truth.best_stats(Events(injected.time, injected.stat, np.full(len(injected.time), 0.1)))
+    alarms = FalseAlarms(noise.background_stat, noise.background_weight, noise.background_time)
+    return Evaluation("peer", trial.truth, stats, alarms, noise.livetime, peer.LOWEST_STAT)
+
+
+def against_the_peer(workdir: Path, workers: int) -> None:
+    """The intervals resample the injections, which both searches share; the thresholds are held fixed."""
+    rows = []
+    for name, run in RUNS.items():
+        trial = mock_trial(run, "high", 2000)
+        (ours,) = run_trial(trial, [shipped("chirpnet")], Workdir(workdir / name), 3000, workers)
+        both = ours, run_peer(trial, name, workdir)
+        for one in both:
+            times = map(format_duration, (one.livetime, one.alarms.seconds))
+            print("{} noise, {}: {} unslid, {} of background".format(name, one.name, *times))
+        weights = np.random.default_rng(0).poisson(size=(2000, len(ours.stats))) * trial.truth.distance**2
+        for label, rate in RATES.items():
+            found = [one.stats > one.alarms.threshold(rate) for one in both]
+            volumes = [trial.truth.volume(passed)[0] for passed in found]
+            low, high = np.quantile((weights @ found[0]) / (weights @ found[1]), [0.05, 0.95])
+            distances = (round(np.cbrt(3 * volume / (4 * np.pi))) for volume in volumes)
+            rows.append((name, label, *distances, f"{volumes[0] / volumes[1]:.2f}", f"{low:.2f}-{high:.2f}"))
+    print_table(("noise", "false_alarms", "chirpnet_mpc", "peer_mpc", "volume_ratio", "90%"), rows)
+
+
+def rates_are_true(workdir: Path, workers: int) -> None:
+    """Count the noise triggers below each stored rate, with and without a loud signal every half hour."""
+    run, rng = MockRun(locks(round(10.1 * DAY)), seed=9003), np.random.default_rng(9003)
+    times = injection_times(rng, run.segments, 1800)
+    signals, _ = draw_injections(rng, "high", times, run.ifos, run.inverse_asd, (15, 60))
+    rows = []
+    for name, sources in (("noise", run.sources()), ("loud", with_injections(run.sources(), signals))):
+        result = scan_all(sources, [shipped("chirpnet")], Workdir(workdir / f"rates-{name}"), None, workers)
+        (summary,) = result.summaries.values()
+        noise = [t for t in summary.triggers if name == "noise" or np.abs(times - t.gps).min() > 0.2]
+        for per_day in (20, 10, 3, 1, 0.3, 0.1, 1 / 30):
+            count = sum(t.far_per_year is not None and t.far_per_year <= per_day * YEAR / DAY for t in noise)
+            expected = per_day * summary.livetime / DAY
+            low, high = poisson.interval(0.9, expected)
+            rows.append((name, round(per_day, 3), count, round(expected, 1), f"{low:.0f}-{high:.0f}"))
+        print(f"{name}: {format_duration(summary.livetime)} unslid")
+    print_table(("data", "per_day", "counted", "expected", "90%"), rows)
+
+
+def loud_signals(workdir: Path, workers: int) -> None:
+    """Efficiency at the default threshold, in glitchy noise."""
+    trial = mock_trial(MockRun(locks(65536), seed=9004), "high", 2000, (15, 300))
+    searchers = [shipped("chirpnet"), shipped("resnet50")]
+    result = scan_all(trial.injected, searchers, Workdir(workdir / "loud"), 0, workers)
+    rows = []
+    for search, summary in result.summaries.items():
+        found = np.isfinite(trial.truth.best_stats(Events.of_scan(search, summary)))
+        for low, high in ((15, 30), (30, 60), (60, 120), (120, 300), (15, 300)):
+            chosen = found[(low <= trial.truth.snr) & (trial.truth.snr < high)]
+            rows.append((search.model, f"{low}-{high}", chosen.sum(), len(chosen), f"{chosen.mean():.2%}"))
+    print_table(("model", "network_snr", "found", "injected", "efficiency"), rows)
+
+
+def real_noise(workdir: Path, workers: int, paths: list[Path]) -> None:
+    """Slide the second half of each stretch, which no training saw. Pass the files that training had."""
+    place, searcher = Workdir(workdir / "real-noise"), shipped("chirpnet")
+    sources = [
+        replace(source, good=halves(Stretch.joining([source]), place)[1])
+        for source in find_strain(paths, None).whole()
+    ]
+    result = scan_all(sources, [searcher], place, None, workers)
+    alarms = false_alarms(searcher.search, result, place)
+    livetime = result.summaries[searcher.search].livetime
+    stated = read_card(searcher.folder)["performance"]["false_alarms_per_day"]
+    print(
+        f"real noise: {alarms.weight.sum():.0f} false alarms in {format_duration(alarms.seconds)} of slides of "
+        f"{format_duration(livetime)}: {alarms.far_per_year * DAY / YEAR:.1f} a day; the card says {stated}"
+    )
+
+
+def main() -> None:
+    parts = {"peer": against_the_peer, "rates": rates_are_true, "loud": loud_signals}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=[*parts, "real-noise"])
+    parser.add_argument("--workdir", type=Path, required=True)
+    parser.add_argument("--strain", type=Path, nargs="+", default=[])
+    parser.add_argument("--workers", type=int)
+    args = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    for part in args.parts:
+        if part in parts:
+            parts[part](args.workdir, worker_count(args.workers))
+        else:
+            real_noise(args.workdir, worker_count(args.workers), args.strain)
+
+
+if __name__ == "__main__":
+    main()
