@@ -1,15 +1,10 @@
 """The matched-filter search that the benchmarks compare against."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 from pycbc.filter import matched_filter
 from pycbc.types import FrequencySeries, TimeSeries
 from pycbc.vetoes import power_chisq
-
-sys.path.insert(0, str(Path(__file__).parents[1]))  # the benchmarks are not installed
 
 from benchmarks import peer
 from benchmarks.peer_bank import LOW_FREQUENCY, SAMPLE_RATE, Bank
