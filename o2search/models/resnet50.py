@@ -117,10 +117,11 @@ class ResNet50(Model):
 
     def peak_near(self, streams: Sequence[Spectrogram], gps: float) -> Peaks:
         images, outputs = self._unslid(streams, _centred_in((gps - STRIDE, gps + STRIDE)))
-        # An image may owe its score to something else in it, so one that points here comes first.
+        # An image may owe its score to something else in it: prefer one that points here, then a quiet one.
         points_here = np.abs(images[:, 0] * STRIDE + outputs[:, 1] - gps) <= self.time_window
         outputs[:, 1] = np.where(points_here, outputs[:, 1], gps - images[:, 0] * STRIDE)
-        best = np.lexsort((outputs[:, 0], points_here))[-1:]
+        quiet = outputs[:, 0] < self.stored.card["thresholds"]["default"]
+        best = np.lexsort((outputs[:, 0], quiet, points_here))[-1:]
         return _runs(images[best], outputs[best], -np.inf, 0)
 
     def image_counts(self, streams: Sequence[Spectrogram], span: Span, threshold: float) -> tuple[int, int]:
