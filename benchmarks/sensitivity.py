@@ -124,8 +124,8 @@ def real_noise(workdir: Path, workers: int, paths: list[Path]) -> None:
     livetime = result.summaries[searcher.search].livetime
     stated = read_card(searcher.folder)["performance"]["false_alarms_per_day"]
     print(
-        f"real noise: {alarms.weight.sum():.0f} false alarms in {format_duration(alarms.seconds)} of slides of "
-        f"{format_duration(livetime)}: {alarms.far_per_year * DAY / YEAR:.1f} a day; the card says {stated}"
+        f"real noise: {alarms.weight.sum():.0f} false alarms in {format_duration(alarms.seconds)} of slides "
+        f"of {format_duration(livetime)}: {alarms.far_per_year * DAY / YEAR:.1f} a day; card: {stated}"
     )
 
 

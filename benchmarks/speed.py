@@ -110,7 +110,7 @@ def main() -> None:
         **{("resnet50", mass): ours("resnet50", many[:4], "--mass", mass) for mass in plain},
         **{(f"resnet50, full width, {kind}", mass): ours(path, short) for (mass, kind), path in wide.items()},
     }
-    rows = [
+    rows: list[tuple[object, ...]] = [
         (name, mass, round(s.speed), round(s.speed / pycbc.speed, 1) if mass == "high" else None,
          round(s.speed / plain[mass].speed, 1), round(s.startup, 1), round(s.memory / 1e6))
         for (name, mass), s in scans.items()

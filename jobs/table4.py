@@ -7,21 +7,21 @@ python jobs/table4.py PATH...    score those that the given files hold, with no 
 import argparse
 import logging
 import sys
+from itertools import chain
 
 from o2search.api import O2SearchError, fetch, scan
 from o2search.archive.catalogs import CatalogEvent, load_catalog
 from o2search.cli.tables import add_format, print_table
-from o2search.records import Search
-from o2search.store.summary import Summary
+from o2search.search.scan import ScanResult
 from o2search.workdir import Workdir
 
 COLUMNS = (("resnet50", "low"), ("resnet50", "high"), ("chirpnet", "high"))
 
 
-def cells(event: CatalogEvent, search: Search, summary: Summary) -> tuple[float | None, str]:
+def cells(event: CatalogEvent, result: ScanResult, model: str, mass: str) -> tuple[float | None, str]:
     """The paper's 0-1 output, or else the score, and whether it passes the threshold."""
-    for trigger in summary.triggers:
-        if abs(trigger.gps - event.gps) <= search.time_window + 0.15:
+    for search in result.summaries:
+        if (search.model, search.mass) == (model, mass) and (trigger := result.peak_at(search, event.gps)):
             value = trigger.score if trigger.probability is None else trigger.probability
             return round(value, 3), "N" if trigger.forced else "Y"
     return None, "not run"
@@ -36,20 +36,14 @@ def main() -> int:
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     events = sorted(load_catalog("GWTC-1-confident", Workdir.at(args.workdir)), key=lambda event: event.gps)
     names = [event.name for event in events]
-    if not args.paths:
-        fetch(events=names, workdir=args.workdir)
+    for name in [] if args.paths else names:
+        try:
+            fetch(events=[name], workdir=args.workdir)
+        except O2SearchError as error:  # the other rows can still be run
+            logging.error("%s", error)
     result = scan(args.paths, events=names, masses=["high", "low"], workdir=args.workdir)
 
-    found = {(search.model, search.mass): (search, summary) for search, summary in result.summaries.items()}
-    rows = [
-        [event.name]
-        + [
-            cell
-            for key in COLUMNS
-            for cell in (cells(event, *found[key]) if key in found else (None, "not run"))
-        ]
-        for event in events
-    ]
+    rows = [[event.name, *chain(*(cells(event, result, *key) for key in COLUMNS))] for event in events]
     header = [f"{model}_{mass}{suffix}" for model, mass in COLUMNS for suffix in ("", "_detected")]
     print_table(["event", *header], rows, args.format)
     return 1 if result.failures else 0

@@ -17,9 +17,8 @@ from o2search.store import schema
 from o2search.store.database import add_row, open_database, writing
 from o2search.store.searches import stored_searches
 from o2search.store.spans import overlapping, time_of, vetoed_time
+from o2search.units import CATALOG_TIME_PRECISION
 from o2search.workdir import PathLike, Workdir
-
-CATALOG_TIME_PRECISION = 0.1  # seconds
 
 
 class Outcome(StrEnum):

@@ -3,6 +3,8 @@
 # Strain is held as float32 times this factor: unscaled, its square underflows.
 STRAIN_SCALE = 2.0**70
 
+CATALOG_TIME_PRECISION = 0.1  # seconds
+
 DAY = 86400.0
 MONTH = 30 * DAY
 YEAR = 365.25 * DAY

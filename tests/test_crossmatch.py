@@ -88,7 +88,7 @@ def test_table_has_a_row_a_search_only_for_analysed_events(engine, url, capsys):
     assert main(["crossmatch", "--db", url, "--catalog", CONFIDENT]) == 0
     out, err = capsys.readouterr()
     rows = [line.split() for line in out.splitlines()[2:]]
-    assert rows[0][5:] == ["chirpnet@aaaa1111", "found", "9.00", "<1.58e+03", "+0.000", "yes"]
+    assert rows[0][5:] == ["chirpnet@aaaa1111", "found", "9.00", "<1580", "+0.000", "yes"]
     assert rows[1][5:] == ["chirpnet@cccc3333", "missed", "-", "-", "-", "yes"]
     assert [row[3:] for row in rows[2:]] == [["outside", "analysed", "time"]] * 10
     assert "analysed time: 1; found: 1" in err

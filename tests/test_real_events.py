@@ -1,5 +1,10 @@
 """The shipped models on real strain. These events check the models; they never chose or trained them."""
 
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support import command, mock_strain, rows, write_files
@@ -111,3 +116,17 @@ def test_fetch_scan_crossmatch(shared_data, gwosc, tmp_path):
     assert sum("GW170814" in line and " found " in line for line in table) == 2
     assert any("GW170608" in line and "outside analysed time" in line for line in table)
     assert len(rows(tmp_path, f"SELECT * FROM candidates WHERE abs(gps - {MERGERS['GW170814']}) < 1")) == 1
+
+
+def test_table_4_in_one_command(shared_data, gwosc, tmp_path):
+    for event in ("GW150914", "GW170817"):
+        for path in (shared_data / "strain/events" / event).iterdir():
+            gwosc.add_event_file(event, path)
+    job = Path(__file__).parents[1] / "jobs/table4.py"
+    line = [sys.executable, job, "--csv", "--workdir", tmp_path]
+    done = subprocess.run(line, capture_output=True, text=True, check=False)
+    table = {row[0]: row[2::2] for row in csv.reader(done.stdout.splitlines()[1:])}
+    assert len(table) == 11, done.stderr
+    assert (table["GW150914"], table["GW170817"]) == (["N", "Y", "Y"], ["Y", "N", "N"])
+    assert table["GW170823"] == ["not run"] * 3
+    assert done.returncode == 1

@@ -1,4 +1,3 @@
-import json
 import logging
 
 import numpy as np
@@ -154,6 +153,8 @@ def test_only_the_first_half_of_real_noise_trains_and_no_event(shared_data, tmp_
     [
         (("epochs = 10", "epochs = 0"), "epochs must be"),
         (("epochs = 10", "epocs = 10"), "epocs"),
+        (("q_rows", "rows"), "settings of chirpnet are"),
+        (('"chirpnet"', '"Chirp"'), "no model 'Chirp'"),
         (("[noise]", "[noise"), "line"),
         (("[loudness]", "[finish.more]"), "lacks 'loudness'"),
     ],
@@ -163,7 +164,9 @@ def test_a_bad_recipe_is_named(tmp_path, change, cause):
         train(recipe=shortened(tmp_path, "chirpnet-high", change), workdir=tmp_path)
 
 
-def test_the_run_is_recorded(tmp_path):
-    folder = train("resnet50", simulated=True, scale=0.01, seed=7, stop_after="library", workdir=tmp_path)
-    assert json.loads((folder / "run.json").read_text())["recipe"]["seed"] == 7
-    assert (folder / "library.npz").is_file()
+def test_a_library_made_without_real_noise_is_not_reused_with_it(tmp_path):
+    options = {"simulated": True, "scale": 0.01, "stop_after": "library", "workdir": tmp_path}
+    files = write_files(tmp_path, mock_strain(T0, T0 + 128, ifos=("L1",)), T0)
+    for noise, expected in (([], []), (files, [f"noise/L1-{T0}"])):
+        with np.load(train("resnet50", noise=noise, **options) / "library.npz") as library:
+            assert [name for name in library if name.startswith("noise")] == expected

@@ -56,7 +56,10 @@ def find_event(name: str, workdir: Workdir) -> CatalogEvent:
     if event := _pick_event(builtin, wanted, version):
         return event
     key = f"event-{parts[0].lower()}"
-    return CatalogEvent(**cached(workdir, key, lambda: asdict(_download_event(wanted, version))))
+    try:
+        return CatalogEvent(**cached(workdir, key, lambda: asdict(_download_event(wanted, version))))
+    except O2SearchError as error:
+        raise O2SearchError(f"{name} is not in the built-in catalogs; {error}") from error
 
 
 def _spelling_among(names: Iterable[str], wanted: str) -> str | None:

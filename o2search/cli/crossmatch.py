@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from o2search.cli.options import add_database
-from o2search.cli.tables import add_format, print_table
+from o2search.cli.tables import add_format, format_rate, print_table
 
 if TYPE_CHECKING:
     from o2search.crossmatch import Match
@@ -72,11 +72,10 @@ def print_matches(matches: list["Match"]) -> None:
 
 
 def _result_text(match: "Match") -> list[str | None]:
-    far = None if match.far_per_year is None else f"{'<' * bool(match.far_is_bound)}{match.far_per_year:.3g}"
     return [
         match.status,
         None if match.score is None else f"{match.score:.2f}",
-        far,
+        format_rate(match.far_per_year, match.far_is_bound),
         None if match.time_offset is None else f"{match.time_offset:+.3f}",
         ANSWERS[match.in_mass_range],
     ]

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from o2search.cli import options
-from o2search.cli.tables import format_duration, print_table
+from o2search.cli.tables import format_duration, format_rate, print_table
 
 if TYPE_CHECKING:
     from o2search.search.scan import ScanResult
@@ -49,10 +49,9 @@ def print_summary(result: "ScanResult") -> None:
         key = (search.weights.removesuffix(f"-{search.mass}-{search.pair}"), search.mass, search.pair)
         durations = (result.new_seconds.get(search, 0), summary.livetime, summary.background_time)
         totals.append((*key, *map(format_duration, durations), sum(not t.forced for t in summary.triggers)))
-        reach = search.time_window + 0.15
-        asked = [t for t in summary.triggers if any(abs(t.gps - gps) <= reach for gps in result.times)]
+        asked = [peak for gps in result.times if (peak := result.peak_at(search, gps))]
         for t in asked if result.times else [t for t in summary.triggers if not t.forced][:_LOUDEST]:
-            far = None if t.far_per_year is None else f"{'<' * bool(t.far_is_bound)}{t.far_per_year:.3g}"
+            far = format_rate(t.far_per_year, t.far_is_bound)
             flags = {
                 "vetoed": t.vetoed,
                 "hardware injection": t.hardware_injection,

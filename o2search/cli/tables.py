@@ -51,6 +51,10 @@ def format_duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def format_rate(rate: float | None, is_bound: bool | None) -> str | None:
+    return None if rate is None else f"{'<' if is_bound else ''}{float(f'{rate:.3g}'):g}"
+
+
 def _plain(value: Any) -> Any:
     """The value as a type that JSON has."""
     if hasattr(value, "tolist"):

@@ -5,12 +5,13 @@ import os
 import signal
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from typing import Any, Self
 
 import numpy as np
 from tqdm import tqdm
 
+from o2search.errors import O2SearchError
 from o2search.learning.studio import Examples, Purpose, Studio
 from o2search.models.base import Model
 from o2search.models.registry import model_of
@@ -60,8 +61,12 @@ class Crew:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._pool.shutdown(cancel_futures=True)
+        if isinstance(error, BrokenExecutor):
+            raise O2SearchError(
+                "a worker died, perhaps short of memory; resume with fewer --workers"
+            ) from error
 
     def _submit(self, *task: Any) -> Future[Any]:
         with starting_workers():  # the pool starts its processes as tasks arrive

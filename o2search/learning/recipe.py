@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from o2search.errors import O2SearchError
 from o2search.masses import MassRange
+from o2search.models.registry import model_class
 from o2search.simulation.population import Population
 from o2search.simulation.scenes import Loudness
 
@@ -105,12 +106,17 @@ def read_recipe(path: Path, *, fine_tuning: bool = False) -> Recipe:
         _check(recipe)
     except KeyError as error:
         raise O2SearchError(f"the recipe {path} lacks {error}") from error
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, O2SearchError) as error:
         raise O2SearchError(f"the recipe {path} is not valid: {error}") from error
     return recipe
 
 
 def _check(recipe: Recipe) -> None:
+    model = model_class(recipe.model)
+    if recipe.mass not in model.mass_ranges:
+        raise ValueError(f"{model.name} does not cover {recipe.mass!r} masses")
+    if recipe.settings.keys() != set(model.setting_names):
+        raise ValueError(f"the settings of {model.name} are {', '.join(model.setting_names)}")
     if recipe.noise.source not in ("simulated", "fetched"):
         raise ValueError(f"the noise source is simulated or fetched, not {recipe.noise.source!r}")
     counts = {key: getattr(recipe.fit, key) for key in ("examples", "epochs", "passes", "batch_size")}

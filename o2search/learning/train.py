@@ -62,20 +62,25 @@ def train(
     folder = place.models / name
     recorded = _fetched(plan, pair, place) if plan.noise.source == "fetched" else None
     initial = _initial_weights(init, plan, pair, place)
-    _claim(folder, {"pair": pair, "recipe": asdict(plan), "init": initial and initial.name})
+    noise = [str(Path(path).absolute()) for path in listed(noise)]
+    # A library that the user named holds its own noise, and may move to a machine without those files.
+    strain = recorded.spans() if recorded else None if library else noise
+    _claim(folder, {"pair": pair, "recipe": asdict(plan), "init": initial and initial.name, "strain": strain})
 
     library_path = Path(library) if library else folder / "library.npz"
+    if noise and library and library_path.exists():
+        log.warning("%s exists, so its real noise is used and --noise is not read", library_path)
     if not library_path.exists():
         from o2search.learning.real_noise import seasoning  # needs libraries that a GPU host may lack
 
         log.info("making %d waveforms into %s", plan.waveforms, library_path)
-        write_library(library_path, plan, seasoning(listed(noise), place, plan.settings["sample_rate"]))
+        write_library(library_path, plan, seasoning(noise, place, plan.settings["sample_rate"]))
     if stop_after == "library":
         return folder
 
     studio = Studio(plan, library_path, recorded)
     blank = StoredModel(_card(studio, pair, initial), arrays=studio.library.model_arrays)
-    with Crew(replace(studio), blank, workers) as crew:
+    with Crew(replace(studio), blank, workers) as crew:  # a copy, so that workers load the library themselves
         if not (folder / CARD).exists():
             start = StoredModel.load(initial).networks if initial else {}
             networks, history = fit(model_of(blank), plan, crew, folder / "checkpoint.npz", start)
@@ -121,8 +126,6 @@ def _choose_recipe(
     recipe = read_recipe(recipe_path(str(path)), fine_tuning=fine_tuning)
     if (model or recipe.model, mass or recipe.mass) != (recipe.model, recipe.mass):
         raise O2SearchError(f"the recipe {path} trains {recipe.model} for {recipe.mass} masses")
-    if recipe.mass not in model_class(recipe.model).mass_ranges:
-        raise O2SearchError(f"the recipe {path} asks {recipe.model} for a mass range that it does not cover")
     if not 0 < scale <= 1000 or (seed or 0) < 0:
         raise O2SearchError("the scale must be above 0 and at most 1000, and the seed not negative")
     if simulated:
@@ -164,7 +167,9 @@ def _claim(folder: Path, run: dict[str, Any]) -> None:
     if path.exists() and path.read_text() == text:
         return
     if (folder / CARD).exists() or (folder / "checkpoint.npz").exists():
-        raise O2SearchError(f"{folder} holds a model trained with other settings; choose another --name")
+        raise O2SearchError(
+            f"{folder} holds a model trained with other settings or strain; choose another --name"
+        )
     (folder / "library.npz").unlink(missing_ok=True)
     with replacing(path) as scratch:
         scratch.write_text(text)

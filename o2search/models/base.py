@@ -52,6 +52,7 @@ class Model(ABC):
 
     name: ClassVar[str]
     mass_ranges: ClassVar[dict[str, MassRange]]
+    setting_names: ClassVar[tuple[str, ...]]  # what a recipe must set
     time_window: ClassVar[float]  # seconds within which a trigger's time is the merger's
     slide_step: ClassVar[float]
     least_shift: ClassVar[float]  # a shorter slide would pair a signal with itself

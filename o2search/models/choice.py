@@ -22,7 +22,7 @@ def find_weights(text: str, workdir: Workdir) -> Path:
     for folder in (path, workdir.models / text, SHIPPED / text, *([path.parent] * path.is_file())):
         if (folder / CARD).is_file():
             return folder.absolute()
-    if (workdir.models / text).is_dir():
+    if (workdir.models / text / "run.json").is_file():
         raise O2SearchError(f"{text} has not finished training; run its `o2search train` command again")
     trained = sorted(card.parent.name for card in workdir.models.glob(f"*/{CARD}"))
     raise O2SearchError(

@@ -61,6 +61,7 @@ def _common(*ranges: range) -> np.ndarray:
 class ResNet50(Model):
     name = "resnet50"
     mass_ranges = {mass: PAPER_RANGES[mass] for mass in ("high", "low")}  # noqa: RUF012
+    setting_names = ("sample_rate", "q", "band", "merger_offsets", "width")
     time_window = 0.5
     slide_step = STRIDE
     least_shift = 2 * IMAGE_SECONDS

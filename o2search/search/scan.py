@@ -26,12 +26,13 @@ from o2search.search.events import Events
 from o2search.search.plan import CHUNK, searchable_time
 from o2search.store.database import open_database
 from o2search.store.rates import update_rates
-from o2search.store.summary import Summary, summarise
+from o2search.store.summary import RatedTrigger, Summary, summarise
 from o2search.store.writer import ScanWriter
 from o2search.strain.files import UnreadableFile
 from o2search.strain.inventory import find_strain
 from o2search.strain.source import StrainSource
 from o2search.times import Time, format_utc, parse_span, parse_time
+from o2search.units import CATALOG_TIME_PRECISION
 from o2search.workdir import PathLike, Workdir
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,13 @@ class ScanResult:
     new_seconds: dict[Search, float] = field(default_factory=dict)
     elapsed: float = 0.0
     failures: list[str] = field(default_factory=list)  # files and chunks that could not be searched
+
+    def peak_at(self, search: Search, gps: float) -> RatedTrigger | None:
+        """What a search made of a time that was asked for; None if it had no strain there."""
+        reach = (
+            search.time_window + CATALOG_TIME_PRECISION + 0.1
+        )  # a forced peak is refined after it is chosen
+        return next((t for t in self.summaries[search].triggers if abs(t.gps - gps) <= reach), None)
 
     def fail(self, message: str) -> None:
         if message not in self.failures:

@@ -16,6 +16,7 @@ from o2search.search.chunks import Chunk, Job, overlap
 from o2search.search.plan import inside_edges
 from o2search.search.slides import slide
 from o2search.strain.stretches import Stretch, dead_seconds
+from o2search.units import CATALOG_TIME_PRECISION
 
 _AROUND_INJECTIONS = 1  # second; a trigger's time may fall just outside the mask
 
@@ -92,7 +93,7 @@ class _PieceSearch:
             rows.analysed.append(Analysed(span[0], span[1], livetime, sources, *counts))
 
         for time in (time for time in self._todo.times if time in piece):
-            reach = model.time_window + 0.1
+            reach = model.time_window + CATALOG_TIME_PRECISION
             if not len(model.peaks(streams, (time - reach, time + reach), threshold)):
                 rows.triggers += self._triggers(model.peak_near(streams, time), forced=True)
 

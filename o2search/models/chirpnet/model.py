@@ -67,6 +67,7 @@ def _log_ratio(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 class ChirpNet(Model):
     name = "chirpnet"
     mass_ranges = {"high": MassRange(10, 100, min_chirp_mass=18, max_ratio=4)}  # noqa: RUF012
+    setting_names = ("sample_rate", "q", "band", "q_rows", "templates", "filters")
     time_window = 0.1
     slide_step = 0.1
     least_shift = 1.0
