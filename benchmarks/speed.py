@@ -91,7 +91,7 @@ def main() -> None:
         return sorted((workdir / name).glob("*.hdf5"), key=lambda path: path.name.split("-")[2])
 
     many, tiny = files("long", MOCK_START, 7 * TILE), files("tiny", MOCK_START - 8, 16)
-    short, first = files("short", MOCK_START - 400, 800), {path.name[2:4]: path for path in many[:2]}
+    first = {path.name[2:4]: path for path in many[:2]}
     wide = {
         (mass, kind): full_width(mass, kind, workdir) for mass in ("high", "low") for kind in ("bf16", "f32")
     }
@@ -108,7 +108,10 @@ def main() -> None:
         ("chirpnet, no slides", "high"): ours("chirpnet", many, "--slides", "0"),
         ("chirpnet, two workers on two cores", "high"): two_workers,
         **{("resnet50", mass): ours("resnet50", many[:4], "--mass", mass) for mass in plain},
-        **{(f"resnet50, full width, {kind}", mass): ours(path, short) for (mass, kind), path in wide.items()},
+        **{
+            (f"resnet50, full width, {kind}", mass): ours(path, many[:2])
+            for (mass, kind), path in wide.items()
+        },
     }
     rows: list[tuple[object, ...]] = [
         (name, mass, round(s.speed), round(s.speed / pycbc.speed, 1) if mass == "high" else None,

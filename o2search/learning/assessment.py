@@ -7,7 +7,7 @@ import numpy as np
 from o2search.dsp.conditioning import BLOCK, EDGE_LOSS
 from o2search.evaluation.efficiency import efficiency_curve, roc, snr_at_efficiencies
 from o2search.learning.crew import Crew
-from o2search.learning.recipe import Recipe
+from o2search.learning.recipe import Recipe, read_recipe, recipe_path
 from o2search.learning.studio import Purpose
 from o2search.models.base import Model
 from o2search.models.resnet50 import ResNet50
@@ -26,7 +26,7 @@ def _labelled_scores(model: ResNet50, scene: Scene) -> np.ndarray:
     return np.column_stack([model.outputs(images)[:, 0], targets[:, 0], targets[:, 2]])
 
 
-def _test(model: Model, crew: Crew, examples: int, loudness: Loudness | None = None) -> np.ndarray:
+def _test(model: Model, crew: Crew, examples: int, loudness: Loudness) -> np.ndarray:
     scenes = -(-examples // ((BLOCK - 2 * EDGE_LOSS) // model.layout.slot))
     return np.concatenate(crew.over_scenes(model, Purpose.TEST, _labelled_scores, scenes, True, loudness))
 
@@ -58,7 +58,8 @@ def assess(model: Model, recipe: Recipe, crew: Crew, folder: Path) -> None:
     if not isinstance(model, ResNet50) or not recipe.finish.test_examples:
         return
     threshold = card["thresholds"]["default"]
-    score, signal, _ = _test(model, crew, recipe.finish.test_examples).T
+    published = read_recipe(recipe_path(f"{model.name}-{recipe.mass}-paper")).loudness
+    score, signal, _ = _test(model, crew, recipe.finish.test_examples, published).T
     noise, signals = score[signal == 0], score[signal > 0]
     ladder = _test(model, crew, recipe.finish.test_examples, _SNR_LADDER)
     ladder = ladder[ladder[:, 1] > 0]

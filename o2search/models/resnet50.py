@@ -21,7 +21,7 @@ COLUMNS, ROWS = IMAGE_SECONDS * COLUMN_RATE, 100
 TIME_BINS, BIN_SECONDS = 48, 0.125  # of the merger-time readout, which reaches past the image's end
 _FADED = 1.5  # seconds at a segment's ends that whitening has blanked
 _LONGEST_RUN = 8  # images either side of the loudest that one trigger stands for
-_GPU_BATCH = 64
+_CPU_BATCH, _GPU_BATCH = 4, 64
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class ResNet50(Model):
         return np.stack([raw[:, 0], (raw[:, 1:].argmax(axis=1) + 0.5) * BIN_SECONDS], axis=1, dtype=float)
 
     def _score(self, streams: Sequence[Spectrogram], images: np.ndarray) -> np.ndarray:
-        size = _GPU_BATCH if has_gpu() else 1  # one image at a time stays in a CPU's cache
+        size = _GPU_BATCH if has_gpu() else _CPU_BATCH
         batches = (images[first : first + size] * STRIDE for first in range(0, len(images), size))
         outputs = [self.outputs(_stack_images(streams, starts, np.float32)) for starts in batches]
         return np.concatenate([np.empty((0, 2)), *outputs])
