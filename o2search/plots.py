@@ -9,10 +9,11 @@ from typing import Any
 @contextmanager
 def save_plot(path: Path, xlabel: str, ylabel: str, **settings: Any) -> Iterator[Any]:
     """Axes to draw on; the figure is saved, with a legend if anything has a label, as the block ends."""
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6.4, 4.4), layout="constrained")
-    axes = figure.add_subplot()
+    axes = figure.add_subplot(axes_class=Axes)  # importing gwpy makes its own, stricter class the default
     yield axes
     axes.set(xlabel=xlabel, ylabel=ylabel, **settings)
     axes.grid(alpha=0.3)

@@ -9,6 +9,7 @@ from o2search.errors import O2SearchError
 from o2search.evaluation.efficiency import roc, snr_at_efficiencies
 from o2search.evaluation.evaluate import evaluate, evaluate_events
 from o2search.evaluation.scoring import FalseAlarms, Truth
+from o2search.plots import save_plot
 from o2search.search.events import Events
 from o2search.search.scan import scan
 from o2search.units import DAY, YEAR
@@ -96,3 +97,11 @@ def test_another_pipeline_is_scored_on_the_same_data(tmp_path):
 
     with pytest.raises(O2SearchError, match=r"foreground\.hdf is not an HDF5 file with time, stat and var"):
         evaluate_events(tmp_path / "data", tmp_path / "data/foreground.hdf", lists[1], workdir=tmp_path)
+
+
+def test_plots_are_the_same_once_gwpy_is_imported(tmp_path):
+    import gwpy.plot  # noqa: F401
+
+    with save_plot(tmp_path / "plot.png", "x", "y") as axes:
+        counts = axes.hist([[1.0, 2], [1.0]], 2)[0]
+    assert counts.tolist() == [[1, 1], [1, 0]]

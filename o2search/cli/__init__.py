@@ -36,9 +36,10 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     log = logging.getLogger("o2search")
-    log.handlers = [logging.StreamHandler(sys.stderr)]
+    handler = logging.StreamHandler(sys.stderr)
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
-    log.propagate = False
+    log.propagate = False  # some of our libraries give the root logger a handler of their own
     try:
         return args.run(args)
     except BrokenPipeError:  # the reader, such as `head`, has all it wants
@@ -50,3 +51,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         log.error("o2search: interrupted; run the same command again to resume")
         return 130
+    finally:
+        log.removeHandler(handler)
+        log.propagate = True
