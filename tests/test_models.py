@@ -50,6 +50,15 @@ def test_images_have_mean_0_and_variance_1():
     assert np.corrcoef(image.ravel(), pixels[200:600].ravel())[0, 1] > 0.9999
 
 
+def test_cropping_loses_no_column_to_rounding():
+    start = 1187008880
+    pixels = np.zeros((110 * 80, ROWS), np.float32)
+    pixels[::8] = 1  # one column in each tenth of a second
+    stream = Spectrogram(pixels, start, range(0))
+    images = (stream.image_at(1187008882.4 + 0.1 * k) for k in range(1000))
+    assert {(len(image), image[:, 0].argmax()) for image in images} == {(COLUMNS, 0)}
+
+
 def test_coherence_finds_the_template_lag_and_phase():
     lag, series = 9, np.zeros((2, 3, 400), np.complex64)
     series[0, 1, 203], series[1, 1, 303 + 4] = 5 * np.exp(1.2j), 4 * np.exp(0.5j)

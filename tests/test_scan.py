@@ -193,6 +193,14 @@ def test_an_unreadable_file_is_named_and_the_rest_is_scanned(strain, tmp_path, d
     assert analysed(tmp_path) == [(T0, END - 4)]
 
 
+@pytest.mark.parametrize("factor", [5.9e20, 1e-12])
+def test_rescaled_strain_is_refused_by_name(strain, tmp_path, factor):
+    files = write_files(tmp_path, strain | {"H1": strain["H1"].astype(float) * factor}, START)
+    (failure,) = scan(files, start=T0, workdir=tmp_path).failures
+    assert f"{files[1]}: its largest value" in failure
+    assert not analysed(tmp_path)
+
+
 def test_the_bulk_file_is_used_where_an_event_file_overlaps(files, tmp_path):
     other = mock_strain(T0 + 30, T0 + 62, rate=4096, seed=9)
     event = write_files(tmp_path, other, T0 + 30, 4096, L1={"bulk": False}, H1={"bulk": False})

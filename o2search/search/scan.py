@@ -172,6 +172,8 @@ class Run:
 
     def execute(self, settings: dict[str, Any]) -> ScanResult:
         with ScanWriter(self.engine, settings, self.sources) as writer:
+            if self.slides and any(writer.slid(one.search) & self.wanted for one in self.searchers):
+                log.warning("time that has slides already keeps them; for others, use another --workdir")
             sources = self.sources
             # A file found to be corrupt is dropped, and the time around it is planned again without it.
             while corrupt := self._one_pass(writer, sources):

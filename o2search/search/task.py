@@ -15,9 +15,11 @@ from o2search.records import Analysed, ChunkRows, Marked, Trigger
 from o2search.search.chunks import Chunk, Job, overlap
 from o2search.search.plan import inside_edges
 from o2search.search.slides import slide
+from o2search.strain.files import UnreadableFile
 from o2search.strain.stretches import Stretch, dead_seconds
-from o2search.units import CATALOG_TIME_PRECISION
+from o2search.units import CATALOG_TIME_PRECISION, STRAIN_SCALE
 
+_PEAK_STRAIN = (1e-26, 1e-9)
 _AROUND_INJECTIONS = 1  # second; a trigger's time may fall just outside the mask
 
 
@@ -49,7 +51,18 @@ def _whiten(stretch: Stretch, jobs: list[Job]) -> Iterator[_Segment]:
         for start, end in segmentlist([good]) - dead_seconds(strain, good[0], rate):
             for searchable in inside_edges([segment(start, end)]):
                 live = strain[(start - good[0]) * rate : (end - good[0]) * rate]
+                _check_units(live, start, stretch)
                 yield _Segment(searchable, {new: condition(live, start, rate, new) for new in new_rates})
+
+
+def _check_units(strain: np.ndarray, start: int, stretch: Stretch) -> None:
+    """Strain that was whitened or rescaled would leave single precision's range, and give no triggers."""
+    index = max(strain.argmax(), strain.argmin(), key=lambda index: abs(strain[index]))
+    peak = abs(float(strain[index])) / STRAIN_SCALE
+    if not _PEAK_STRAIN[0] < peak < _PEAK_STRAIN[1]:
+        gps = start + int(index) // stretch.sample_rate
+        cause = f"its largest value is {peak:.2g}, at GPS {gps}, so it is not plain strain (about 1e-18)"
+        raise UnreadableFile(stretch.names(gps, gps + 1)[0], cause)
 
 
 def _run_job(job: Job, stretches: list[Stretch], segments: list[list[_Segment]]) -> ChunkRows:
