@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from igwn_segments import segmentlist
 from sqlalchemy import Connection, func, select
 
 from o2search.detectors import IFOS, PAIRS
 from o2search.records import Search
 from o2search.search.plan import searchable_time
+from o2search.segments import union
 from o2search.store import schema
 from o2search.store.coverage import settled_time
 from o2search.store.database import MissingDatabase, open_database
@@ -70,7 +70,7 @@ def status(workdir: PathLike | None = None, db: str | None = None) -> Status:
 def _held_strain(sources: list[StrainSource], ifo: str) -> HeldStrain:
     own = [source for source in sources if source.ifo == ifo]
     paths = {Path(source.name) for source in own}
-    good = segmentlist(span for source in own for span in source.good).coalesce()
+    good = union(source.good for source in own)
     return HeldStrain(ifo, len(paths), sum(path.stat().st_size for path in paths), float(abs(good)))
 
 

@@ -1,10 +1,18 @@
 """Where each thing lives inside a working directory."""
 
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+
+
+def free_bytes(folder: Path) -> int:
+    """Free space on the disk that holds a folder, which need not exist yet."""
+    return shutil.disk_usage(
+        next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    ).free
 
 
 @dataclass(frozen=True)

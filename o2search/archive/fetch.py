@@ -1,7 +1,6 @@
 """Fill a working directory with strain from GWOSC."""
 
 import logging
-import shutil
 import sys
 import threading
 from collections.abc import Sequence
@@ -21,7 +20,7 @@ from o2search.arguments import listed
 from o2search.detectors import PAIRS, parse_pair
 from o2search.errors import O2SearchError
 from o2search.times import Time, parse_span
-from o2search.workdir import PathLike, Workdir
+from o2search.workdir import PathLike, Workdir, free_bytes
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +119,7 @@ def _format_size(size: float) -> str:
 
 
 def _check_disk(needed: int, folder: Path) -> None:
-    free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+    free = free_bytes(folder)
     if needed + SPARE_BYTES > free:
         raise O2SearchError(
             f"the download needs about {_format_size(needed)} and {_format_size(SPARE_BYTES)} to spare, but "

@@ -26,6 +26,7 @@ from o2search.models.stored import CARD, StoredModel, read_card
 from o2search.processes import worker_count
 from o2search.simulation.glitches import TRAINING_FAMILIES
 from o2search.simulation.spectra import TRAINING_SPECTRA
+from o2search.units import DAY
 from o2search.workdir import PathLike, Workdir
 
 log = logging.getLogger(__name__)
@@ -143,7 +144,7 @@ def _fetched(plan: Recipe, pair: str, place: Workdir) -> Any:
             f"Run `o2search fetch --training --pair {pair}`, or add --simulated to train on simulated noise"
         )
     for ifo, parts in recorded.parts.items():
-        days = sum(scene.end - scene.start for part in parts for scene in part) / 86400
+        days = sum(scene.end - scene.start for part in parts for scene in part) / DAY
         log.info("%s: %.2f of the 7.4 days are fetched and usable", ifo, days)
     return recorded
 

@@ -1,9 +1,7 @@
 """The unit of work: what is left to do in one cell of the GPS grid, for every search."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
 from pathlib import Path
 
 from igwn_segments import segment, segmentlist
@@ -14,6 +12,7 @@ from o2search.models.registry import model_class
 from o2search.models.stored import model_hash, read_card
 from o2search.records import Search
 from o2search.search.plan import CHUNK, pieces
+from o2search.segments import overlap
 from o2search.strain.source import StrainSource
 from o2search.strain.stretches import Stretch
 
@@ -81,14 +80,6 @@ class Chunk:
 def check_slides(slides: int | None) -> None:
     if slides is not None and not 0 <= slides <= MOST_SLIDES:
         raise O2SearchError(f"the number of slides must be from 0 to {MOST_SLIDES}, not {slides}")
-
-
-def overlap(segments: segmentlist, span: segment) -> segmentlist:
-    """``segments & [span]``, without walking a whole run's list."""
-    first = bisect_right(segments, span[0], key=itemgetter(1))
-    return segmentlist(segments[first : bisect_left(segments, span[1], key=itemgetter(0))]) & segmentlist(
-        [span]
-    )
 
 
 def plan_chunks(sources: Sequence[StrainSource], todos: Sequence[Todo]) -> list[Chunk]:

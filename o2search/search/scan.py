@@ -20,10 +20,11 @@ from o2search.errors import O2SearchError
 from o2search.models.choice import choose_weights
 from o2search.processes import worker_count
 from o2search.records import ChunkRows, Search
-from o2search.search.chunks import Searcher, Todo, check_slides, overlap, plan_chunks
+from o2search.search.chunks import Searcher, Todo, check_slides, plan_chunks
 from o2search.search.cluster import run_chunks
 from o2search.search.events import Events
 from o2search.search.plan import CHUNK, searchable_time
+from o2search.segments import overlap
 from o2search.store.database import open_database
 from o2search.store.rates import update_rates
 from o2search.store.summary import RatedTrigger, Summary, summarise
@@ -52,9 +53,8 @@ class ScanResult:
 
     def peak_at(self, search: Search, gps: float) -> RatedTrigger | None:
         """What a search made of a time that was asked for; None if it had no strain there."""
-        reach = (
-            search.time_window + CATALOG_TIME_PRECISION + 0.1
-        )  # a forced peak is refined after it is chosen
+        # A forced peak's time is refined after it is chosen, so it may lie a little further out.
+        reach = search.time_window + CATALOG_TIME_PRECISION + 0.1
         return next((t for t in self.summaries[search].triggers if abs(t.gps - gps) <= reach), None)
 
     def fail(self, message: str) -> None:

@@ -8,6 +8,7 @@ from igwn_segments import segment, segmentlist
 
 from o2search.models.base import Model, Slides
 from o2search.records import BackgroundTrigger, Slid
+from o2search.segments import overlap
 
 # Quiet background is plentiful, so it is kept only from enough slides to fill this many seconds.
 _QUIET_BACKGROUND_SECONDS = 50_000
@@ -47,7 +48,7 @@ def background_time(first_live: segmentlist, second_excluded: segmentlist, slide
         laps, within = np.divmod(times - slides.start, slides.end - slides.start)
         return laps * live_by_edge[-1] + np.interp(within, edges, live_by_edge)
 
-    vetoes = second_excluded & segmentlist([segment(slides.start, slides.end)])
+    vetoes = overlap(second_excluded, (slides.start, slides.end))
     lost = sum(
         np.sum(live_before(end - slides.shifts) - live_before(start - slides.shifts)) for start, end in vetoes
     )

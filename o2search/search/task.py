@@ -12,9 +12,10 @@ from o2search.dsp.conditioning import Whitened, condition
 from o2search.models.base import MARGIN, Model, Peaks
 from o2search.models.registry import load_model
 from o2search.records import Analysed, ChunkRows, Marked, Trigger
-from o2search.search.chunks import Chunk, Job, overlap
+from o2search.search.chunks import Chunk, Job
 from o2search.search.plan import inside_edges
 from o2search.search.slides import slide
+from o2search.segments import overlap, union
 from o2search.strain.files import UnreadableFile
 from o2search.strain.stretches import Stretch, dead_seconds
 from o2search.units import CATALOG_TIME_PRECISION, STRAIN_SCALE
@@ -85,9 +86,9 @@ class _PieceSearch:
         self._model, self._todo, self._stretches, self._rows = model, job.todo, stretches, rows
         injected = [segmentlist(s.injected).protract(_AROUND_INJECTIONS) for s in stretches]
         self._excluded = [stretch.vetoed | more for stretch, more in zip(stretches, injected, strict=True)]
-        self._vetoed, self._injected = _union([stretch.vetoed for stretch in stretches]), _union(injected)
+        self._vetoed, self._injected = union([stretch.vetoed for stretch in stretches]), union(injected)
         trained = model.stored.card["training"]["spans"]["training"]
-        self._trained = _union([trained.get(ifo, []) for ifo in model.ifos])
+        self._trained = union([trained.get(ifo, []) for ifo in model.ifos])
 
     def run(self, piece: segment, whitened: Sequence[Whitened]) -> None:
         model, rows, threshold = self._model, self._rows, self._rows.search.threshold
@@ -138,7 +139,3 @@ class _PieceSearch:
 
 def _known(value: float) -> float | None:
     return None if np.isnan(value) else round(float(value), 3)
-
-
-def _union(lists: Sequence[Sequence[Sequence[float]]]) -> segmentlist:
-    return segmentlist(segment(*span) for spans in lists for span in spans).coalesce()

@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +22,7 @@ from o2search.strain.write import gwosc_file_name, write_gwosc_hdf5
 from o2search.tablefile import write_columns
 from o2search.times import Time, parse_time
 from o2search.units import DAY, STRAIN_SCALE
-from o2search.workdir import PathLike, Workdir
+from o2search.workdir import PathLike, Workdir, free_bytes
 
 log = logging.getLogger(__name__)
 
@@ -104,10 +103,9 @@ def _claim(folder: Path, settings: str) -> None:
 
 def check_room(folder: Path, sources: Sequence[StrainSource], bytes_per_sample: int) -> None:
     needed = bytes_per_sample * sum((source.end - source.start) * source.sample_rate for source in sources)
-    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    if needed > (free := shutil.disk_usage(existing).free):
+    if needed > (free := free_bytes(folder)):
         raise O2SearchError(
-            f"the strain takes {needed / 1e9:.1f} GB, and {existing} has {free / 1e9:.1f} GB free"
+            f"the strain takes {needed / 1e9:.1f} GB, and {folder} has {free / 1e9:.1f} GB free"
         )
 
 

@@ -4,12 +4,13 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
 import numpy as np
-from igwn_segments import segment, segmentlist
+from igwn_segments import segmentlist
 
-from o2search.strain.masks import segments_where, whole
+from o2search.segments import overlap, union
+from o2search.strain.masks import segments_where
 from o2search.strain.source import StrainSource
 
 # A constant run is dead from a sixteenth of a second.
@@ -38,9 +39,9 @@ class Stretch:
             end=sources[-1].end,
             sample_rate=sources[0].sample_rate,
             sources=tuple(sources),
-            good=_union(source.good for source in sources),
-            vetoed=_union(source.vetoed for source in sources),
-            injected=_union(source.injected for source in sources),
+            good=union(source.good for source in sources),
+            vetoed=union(source.vetoed for source in sources),
+            injected=union(source.injected for source in sources),
         )
 
     def read(self, start: int, end: int) -> np.ndarray:
@@ -64,9 +65,9 @@ class Stretch:
             end=end,
             sample_rate=self.sample_rate,
             sources=self._sources_in(start, end),
-            good=_clip(self.good, start, end),
-            vetoed=_clip(self.vetoed, start, end),
-            injected=_clip(self.injected, start, end),
+            good=overlap(self.good, (start, end)),
+            vetoed=overlap(self.vetoed, (start, end)),
+            injected=overlap(self.injected, (start, end)),
         )
 
     def names(self, start: int, end: int) -> tuple[str, ...]:
@@ -125,13 +126,3 @@ def _distinct(sources: Iterable[StrainSource]) -> list[StrainSource]:
 def _preference(stretch: Stretch) -> tuple[bool, int, int, str, int]:
     first = stretch.sources[0]
     return not first.bulk, -stretch.sample_rate, stretch.start - stretch.end, first.name, stretch.start
-
-
-def _union(lists: Iterable[segmentlist]) -> segmentlist:
-    return segmentlist(segment(span) for spans in lists for span in spans).coalesce()
-
-
-def _clip(segments: segmentlist, start: int, end: int) -> segmentlist:
-    first = bisect_right(segments, start, key=itemgetter(1))
-    last = bisect_left(segments, end, key=itemgetter(0))
-    return segmentlist(segments[first:last]) & whole(start, end)

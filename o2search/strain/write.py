@@ -1,9 +1,7 @@
 """Write strain in the layouts that GWOSC and the MLGWSC-1 challenge use."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 
-import erfa
 import h5py
 import numpy as np
 from igwn_segments import segmentlist
@@ -11,11 +9,10 @@ from igwn_segments import segmentlist
 from o2search.atomic import replacing
 from o2search.strain.hdf5 import INJECTION_PREFIX, QUALITY_PREFIX, STRAIN
 from o2search.strain.masks import DQ_BITS, INJECTION_BITS, seconds_touched
+from o2search.times import format_utc
 from o2search.workdir import PathLike
 
 _COMPRESSION = {"compression": "gzip", "compression_opts": 1, "fletcher32": True}
-_GPS_EPOCH_JULIAN_DATE = 2444244.5
-_TAI_MINUS_GPS = 19
 
 
 def gwosc_file_name(ifo: str, start: int, duration: int, sample_rate: int, tag: str = "SIM") -> str:
@@ -67,7 +64,7 @@ def write_gwosc_hdf5(
         "GPSstart": start,
         "Observatory": ifo[0],
         "Type": "StrainTimeSeries",
-        "UTCstart": _utc(start),
+        "UTCstart": format_utc(start, 0).replace(" ", "T"),
     }
     if bulk:
         meta |= {"FrameType": f"{ifo}_SIM", "StrainChannel": f"{ifo}:SIM-STRAIN"}
@@ -110,11 +107,3 @@ def _write_mask(file: h5py.File, prefix: str, values: np.ndarray, start: int, bi
     mask.attrs.update(Bits=len(bits), Description="One integer a second; a set bit means the test is passed")
     file[f"{prefix}Shortnames"] = np.array(bits, "S")
     file[f"{prefix}Descriptions"] = np.array([f"Passes {bit} test" for bit in bits], "S")
-
-
-def _utc(gps: int) -> str:
-    # Simulated data may lie beyond the table of leap seconds, which ERFA warns about.
-    with warnings.catch_warnings(action="ignore", category=erfa.ErfaWarning):
-        utc = erfa.taiutc(_GPS_EPOCH_JULIAN_DATE, (gps + _TAI_MINUS_GPS) / 86400)
-        year, month, day, (hour, minute, second, _) = erfa.d2dtf("UTC", 0, *utc)
-    return f"{year}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}"
